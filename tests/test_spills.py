@@ -1,11 +1,12 @@
 import struct
 import sys
-import zlib
+from itertools import islice
 from pathlib import Path
 
 import msgpack
 import numpy as np
 import pytest
+import xxhash
 from support import as_pair, events_of, write
 
 from localmr import Job
@@ -19,10 +20,11 @@ from localmr.shuffle.limits import Limits
 from localmr.shuffle.spill import open_spill
 
 PAIRS = [((f"k{n % 7}", -n), n / 2) for n in range(100)]
+REPEATED = [((f"k{n % 7}", n % 3), n / 2) for n in range(1000)]
 
 
-def spill_of(pairs, compress=False):
-    limits = Limits(buffer=1 << 20, block=1000, merge=1 << 20, fan_in=2, compress=compress)
+def spill_of(pairs, compress=False, block=1000):
+    limits = Limits(buffer=1 << 20, block=block, merge=1 << 20, fan_in=2, compress=compress)
     buffer = MapBuffer(Path(), Ordering(), 2, limits, Meter())
     buffer.add(column_of(pairs))
     (spill,) = buffer.finish()
@@ -37,7 +39,12 @@ def decode(content, column):
 
     kind, first, *rest = column
     if kind == "tuple":
-        return list(zip(*(decode(content, field) for field in first), strict=True))
+        rows = list(zip(*(decode(content, field) for field in first), strict=True))
+        bundled = first[1][0] == "bundles"
+        return [(key, value) for key, values in rows for value in values] if bundled else rows
+    if kind == "bundles":
+        values = iter(decode(content, first[0]))
+        return [list(islice(values, count)) for count in vector(*rest[0])]
     if kind == "coded":
         return [decode(content, first[0])[code] for code in vector(*rest[0])]
     numbers = vector(*first)
@@ -47,8 +54,10 @@ def decode(content, column):
     return [content[end - size : end].decode() for size, end in zip(numbers, ends, strict=True)]
 
 
-def test_a_spill_is_plain_msgpack_as_documented():
-    data = spill_of(PAIRS).read_bytes()
+@pytest.mark.parametrize("pairs", [PAIRS, REPEATED], ids=["distinct", "repeated"])
+def test_a_spill_is_plain_msgpack_as_documented(pairs):
+    data = spill_of(pairs, block=len(pairs) * 10).read_bytes()
+    assert (b"bundles" in data) == (pairs is REPEATED)
     unpacker = msgpack.Unpacker()
     unpacker.feed(data)
     items = {}
@@ -58,7 +67,9 @@ def test_a_spill_is_plain_msgpack_as_documented():
     assert items.pop(0) == ["localmr-spill", 1]
     index = msgpack.unpackb(items[items.pop(len(data) - 9)][3])
     for offset, (checksum, _, _, payload) in items.items():
-        assert checksum == zlib.crc32(data[offset + 6 : offset + 21] + payload)
+        assert (
+            checksum == xxhash.xxh3_64_intdigest(data[offset + 6 : offset + 21] + payload) % 2**32
+        )
         assert struct.unpack_from(">I", data, offset + 17) == (len(payload),)
     partitions = []
     for start, length, records, _ in index["segments"]:
@@ -68,7 +79,7 @@ def test_a_spill_is_plain_msgpack_as_documented():
         assert len(rows) == records == sum(frame[1] for frame in frames)
         assert rows == sorted(rows)
         partitions += rows
-    assert sorted(partitions) == sorted(PAIRS)
+    assert sorted(partitions) == sorted(pairs)
 
 
 @pytest.mark.parametrize("compress", [False, True])

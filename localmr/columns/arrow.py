@@ -41,10 +41,16 @@ def binary_array(offsets: Vector, data: Any) -> pa.Array:
     return pa.Array.from_buffers(BINARY, len(offsets) - 1, buffers)
 
 
+def bounds_of(lengths: Vector) -> Vector:
+    """Where each item begins, and then where the last one ends."""
+    bounds = np.empty(len(lengths) + 1, np.int64)
+    bounds[0] = 0
+    bounds[1:] = lengths
+    return bounds.cumsum(out=bounds)
+
+
 def binary_from_lengths(lengths: Vector, data: Any) -> pa.Array:
-    offsets = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, dtype=np.int64, out=offsets[1:])
-    return binary_array(offsets, data)
+    return binary_array(bounds_of(lengths), data)
 
 
 def binary_scalar(value: bytes) -> pa.Scalar:

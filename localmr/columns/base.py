@@ -12,7 +12,7 @@ from localmr.columns.scalars import Kind
 
 class Column(ABC):
     shape: Kind | Layout | None
-    """Columns of one shape can be joined end to end. None for `Mixed`."""
+    """Columns of one shape can be joined end to end. None for `Mixed` and `Bundles`."""
 
     @abstractmethod
     def __len__(self) -> int: ...

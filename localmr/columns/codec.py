@@ -11,6 +11,7 @@ import numpy as np
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
+from localmr.columns.bundles import Bundles
 from localmr.columns.column import Mixed, Numbers, Records, constant
 from localmr.columns.layouts import Layout, tuple_layout
 from localmr.columns.pickling import class_token, find_class
@@ -53,6 +54,8 @@ class _Packer:
             return [column.shape.name, lengths, self._span(arrow.data_of(column.array))]
         if isinstance(column, Mixed):
             return ["mixed", list(map(self.describe, column.alternatives)), self._span(column.tags)]
+        if isinstance(column, Bundles):
+            return ["bundles", [self.describe(column.values)], self._vector(column.counts)]
         assert isinstance(column, Records)
         fields = list(map(self.describe, column.fields))
         if column.shape.cls is tuple:
@@ -88,6 +91,8 @@ class _Unpacker:
             return Coded(parts[0], self._vector(*rest[0]).astype(np.int32))
         if name == "mixed":
             return Mixed(self._vector("u1", *rest[0]), parts)
+        if name == "bundles":
+            return Bundles(parts[0], arrow.bounds_of(self._vector(*rest[0])))
         if name == "tuple":
             return Records(tuple_layout(len(parts)), parts)
         names = tuple(rest[0])

@@ -14,6 +14,7 @@ from localmr.columns.codec import unpack_column
 from localmr.columns.scalars import PICKLE
 from localmr.errors import UsageError, brief
 from localmr.insight.units import plural
+from localmr.shuffle.bundling import unbundled
 from localmr.shuffle.frames import file_fetch, read_frames
 from localmr.shuffle.spill import Segment, open_spill
 
@@ -47,8 +48,9 @@ _PLAIN_PICKLES = dataclasses.replace(
 
 
 def _records(path: Path, segment: Segment) -> Iterator[Any]:
-    for frame in read_frames(file_fetch(path), segment.offset, segment.end):
-        yield from unpack_column(frame.payload, inert_pickles=_PLAIN_PICKLES).tolist()
+    frames = read_frames(file_fetch(path), segment.offset, segment.end)
+    for block in unbundled(unpack_column(frame.payload, _PLAIN_PICKLES) for frame in frames):
+        yield from block.tolist()
 
 
 def describe_spill(path: Path, limit: int | None) -> Iterator[str]:

@@ -13,13 +13,14 @@ from localmr.columns.column import Records, concat_records, tuples
 from localmr.meter import Meter
 from localmr.ordering import WHOLE_KEY, Ordering
 from localmr.shuffle.block import KEY, Block, sort_columns, with_derived
+from localmr.shuffle.bundling import bundled, records_in
 from localmr.shuffle.digits import with_codes
 from localmr.shuffle.groups import Chunk, find_groups
 from localmr.shuffle.leaves import needs_python, order_leaves
 from localmr.shuffle.limits import Limits, Slicer, weight
 from localmr.shuffle.partition import partitions_of
 from localmr.shuffle.ranges import sample_keys
-from localmr.shuffle.sort import identity_changes, sort_rows
+from localmr.shuffle.sort import Sorted, identical_starts, sort_rows
 from localmr.shuffle.spill import Spill, SpillWriter
 
 Combine = Callable[[Iterator[Chunk]], Iterator[Records]]
@@ -76,11 +77,11 @@ class MapBuffer:
         pile.blocks.append(block)
         pile.weight += weight(block, self._ordering) + _OVERHEAD_PER_BLOCK
 
-    def _sorted(self, pile: _Pile) -> tuple[Block, Vector, Vector]:
+    def _sorted(self, pile: _Pile) -> tuple[Block, Sorted]:
         with self._meter.phase("sort"):
             block = pile.take_all()
             self._note_slow_keys(block)
-            return block, *sort_rows(sort_columns(block, self._ordering, self._ordering.sort))
+            return block, sort_rows(sort_columns(block, self._ordering, self._ordering.sort))
 
     def _settle(self, pile: _Pile) -> None:
         """Combine a pile's records, and add the result to the settled ones."""
@@ -92,7 +93,7 @@ class MapBuffer:
     def _drain(self, last: bool) -> None:
         if self._combine is None or self._ordering.combines_segments:
             if self._fresh.blocks:
-                self._spill(*self._sorted(self._fresh)[:2])
+                self._spill(*self._sorted(self._fresh))
             return
         self._settle(self._fresh)
         settled, room = self._settled, 0 if last else self._limits.buffer
@@ -100,7 +101,7 @@ class MapBuffer:
             self._settle(settled)
         if settled.blocks and settled.weight >= room // 2:
             block = settled.take_all()
-            self._spill(block, np.arange(len(block)))
+            self._spill(block, Sorted(np.arange(len(block)), np.ones(len(block), np.bool_)))
 
     def _combined(self, chunks: Iterator[Chunk]) -> Iterator[Records]:
         def counted() -> Iterator[Chunk]:
@@ -113,8 +114,7 @@ class MapBuffer:
             self._meter.counters["COMBINE_OUTPUT_RECORDS"] += len(pairs)
             yield pairs
 
-    def _segment_blocks(self, block: Block, pieces: Iterator[Vector]) -> Iterator[Block]:
-        blocks = map(block.take, pieces)
+    def _segment_blocks(self, blocks: Iterator[Block]) -> Iterator[Block]:
         if self._combine is None or not self._ordering.combines_segments:
             return blocks
         combined = self._combined(find_groups(blocks, self._ordering))
@@ -126,11 +126,12 @@ class MapBuffer:
                 sample = leaf.column.take(np.linspace(0, len(block) - 1, 16).astype(int)).tolist()
                 self._meter.facts["slow_key_types"] = sorted({type(key).__name__ for key in sample})
 
-    def _equal_keys(self, block: Block, order: Vector, starts: Vector) -> Iterator[Chunk]:
+    def _equal_keys(self, block: Block, sorted_rows: Sorted) -> Iterator[Chunk]:
         # Only neighbours are combined, so the records that tie keep their order.
-        leaves = order_leaves(sort_columns(block, self._ordering, self._ordering.sort))
-        if self._ordering.sort[-1:] != WHOLE_KEY or any(map(needs_python, leaves)):
-            starts[1:] |= identity_changes(block.fields[KEY].take(order))
+        order, starts = sorted_rows
+        columns = sort_columns(block, self._ordering, self._ordering.sort)
+        if self._ordering.sort[-1:] != WHOLE_KEY or any(map(needs_python, order_leaves(columns))):
+            starts = identical_starts(block.fields[KEY], columns, sorted_rows)
         position = 0
         for rows in Slicer(block, self._ordering, self._limits.block).pieces(order):
             yield Chunk(block, np.flatnonzero(starts[position : position + len(rows)]), rows)
@@ -146,23 +147,27 @@ class MapBuffer:
         ends = np.cumsum(np.bincount(partitions, minlength=self._reduces))
         return np.split(order.take(np.argsort(partitions, kind="stable")), ends[:-1])
 
-    def _spill(self, block: Block, order: Vector) -> None:
+    def _spill(self, block: Block, rows: Sorted) -> None:
         with self._meter.phase("spill"):
+            keys, values, *derived = block.fields
+            block, order = tuples(keys, with_codes(values), *derived), rows.order
+            if self._combine is None:
+                bundles = bundled(block, rows, self._ordering, self._limits.block // 8)
+                if bundles is not None:
+                    block, order = bundles, np.arange(len(bundles))
             self._write_spill(block, order)
 
     def _write_spill(self, block: Block, order: Vector) -> None:
         partitions = self._by_partition(block, order)
-        keys, values, *derived = block.fields
-        block = tuples(keys, with_codes(values), *derived)
         likely_spills = math.ceil((len(self._spills) + 1) / (self._meter.fraction or 1))
         slicer = Slicer(block, self._ordering, self._limits.spill_block(likely_spills))
         block_starts: list[tuple[int, int]] = []
 
         def blocks(rows: Vector) -> Iterator[tuple[Block, int]]:
             position = 0
-            for taken in self._segment_blocks(block, slicer.pieces(rows)) if len(rows) else ():
+            for taken in self._segment_blocks(slicer.blocks(rows)) if len(rows) else ():
                 block_starts.append((position, writer.position))
-                position += len(taken)
+                position += records_in(taken)
                 yield taken, weight(taken, self._ordering)
 
         with open(self._folder / f"spill-{len(self._spills)}.msgpack", "wb") as file:

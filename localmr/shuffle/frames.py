@@ -4,21 +4,22 @@ from __future__ import annotations
 
 import os
 import struct
-import zlib
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
+import xxhash
 
 from localmr.columns.base import Column
 from localmr.columns.codec import packed_pieces, unpack_column
 from localmr.errors import DamagedDataError
+from localmr.shuffle.bundling import records_in
 
 Fetch = Callable[[int, int], Any]
 """Gives the bytes at (offset, count) of one file; fewer if the file ends first."""
 
-# The msgpack array [crc32, records, uncompressed size or 0, payload], in fixed-width forms.
+# The msgpack array [checksum, records, uncompressed size or 0, payload], in fixed-width forms.
 _HEADER = struct.Struct(">BBIBIBIBI")
 HEADER_SIZE = _HEADER.size
 _CHECKED_FROM = 6
@@ -33,10 +34,10 @@ class Frame(NamedTuple):
 def frame_header(pieces: Sequence[Any], records: int, uncompressed: int = 0) -> bytes:
     """For the payload that the pieces make, end to end."""
     fields = 0xCE, records, 0xCE, uncompressed, 0xC6, sum(map(len, pieces))
-    checksum = zlib.crc32(_HEADER.pack(0x94, 0xCE, 0, *fields)[_CHECKED_FROM:])
+    checksum = xxhash.xxh3_64(_HEADER.pack(0x94, 0xCE, 0, *fields)[_CHECKED_FROM:])
     for piece in pieces:
-        checksum = zlib.crc32(piece, checksum)
-    return _HEADER.pack(0x94, 0xCE, checksum, *fields)
+        checksum.update(piece)
+    return _HEADER.pack(0x94, 0xCE, checksum.intdigest() & 0xFFFFFFFF, *fields)
 
 
 def column_frame(column: Column, compress: bool = False) -> list[Any]:
@@ -44,7 +45,7 @@ def column_frame(column: Column, compress: bool = False) -> list[Any]:
     pieces, uncompressed = packed_pieces(column), 0
     if compress:
         pieces, uncompressed = [pa.compress(b"".join(pieces), "zstd")], sum(map(len, pieces))
-    return [frame_header(pieces, len(column), uncompressed), *pieces]
+    return [frame_header(pieces, records_in(column), uncompressed), *pieces]
 
 
 def payload_size(header: Any) -> int:

@@ -76,6 +76,7 @@ class Slicer:
     """Cuts lists of a block's rows into pieces that weigh about `capacity` each."""
 
     def __init__(self, block: Block, ordering: Ordering, capacity: int) -> None:
+        self._block = block
         self._row_bytes = np.broadcast_to(block.row_bytes(), len(block))
         mean = block.nbytes / len(block)
         self._rows = max(1, capacity * len(block) // weight(block, ordering))
@@ -91,3 +92,9 @@ class Slicer:
             else:
                 ends = np.searchsorted(total, np.arange(self._bytes, total[-1], self._bytes)) + 1
                 yield from filter(len, np.split(piece, np.unique(ends)))
+
+    def blocks(self, rows: Vector) -> Iterator[Block]:
+        for piece in self.pieces(rows):
+            first, last = int(piece[0]), int(piece[-1])
+            in_order = last - first == len(piece) - 1 and (piece[1:] > piece[:-1]).all()
+            yield self._block.slice(first, last + 1) if in_order else self._block.take(piece)

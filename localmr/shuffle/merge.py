@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmr.columns.column import concat_records
 from localmr.meter import Meter
 from localmr.ordering import Ordering
 from localmr.shuffle.block import Block, Run, sort_columns
+from localmr.shuffle.bundling import concat_blocks, records_in, unbundled
 from localmr.shuffle.frames import file_fetch, read_columns
 from localmr.shuffle.limits import Limits, Slicer, weight
 from localmr.shuffle.search import SortedBlock
@@ -43,7 +43,7 @@ class _Cursor:
     def load(self) -> None:
         rows = SortedBlock(next(self._blocks), self._ordering)
         self.held.append(rows)
-        self.unread -= len(rows.block)
+        self.unread -= records_in(rows.block)
         self.last_key = rows.key(len(rows.block) - 1)
 
     def __lt__(self, other: _Cursor) -> bool:
@@ -101,10 +101,10 @@ def _merge_once(runs: Sequence[StoredRun], ordering: Ordering, limits: Limits) -
         if len(taken) == 1:
             yield from taken.pop()
         else:
-            block = concat_records([part for parts in taken for part in parts])
+            block = concat_blocks([part for parts in taken for part in parts])
             del taken
             order = sort_rows(sort_columns(block, ordering, ordering.sort), merging=True).order
-            yield from map(block.take, Slicer(block, ordering, limits.block).pieces(order))
+            yield from Slicer(block, ordering, limits.block).blocks(order)
             del block, order
         cursors = [cursor for cursor in cursors if cursor.held or cursor.unread]
 
@@ -133,7 +133,7 @@ def merge(
         def read() -> Iterator[Block]:
             unread = segment.records
             for block in read_columns(file_fetch(path), segment.offset, segment.end):
-                unread -= len(block)
+                unread -= records_in(block)
                 if not unread:
                     path.unlink()
                 yield block
@@ -154,4 +154,4 @@ def merge(
             del rest[:size]
         runs = merged + rest
         meter.facts["merge_passes"] += 1
-    yield from _merge_once(runs, ordering, limits)
+    yield from unbundled(_merge_once(runs, ordering, limits), limits.block)

@@ -17,6 +17,7 @@ from localmr.columns.column import Numbers, Records, concat_records, tuples
 from localmr.columns.scalars import INT
 from localmr.ordering import Ordering
 from localmr.shuffle.block import FIRST_DERIVED, KEY, VALUE, Block, sort_columns
+from localmr.shuffle.bundling import bundles_of, records_in
 from localmr.shuffle.groups import Chunk, group_changes
 from localmr.shuffle.search import SortedBlock, SortKey
 from localmr.shuffle.sort import sort_rows
@@ -36,12 +37,14 @@ def sample_keys(
     kept = [block.fields[KEY], *block.fields[FIRST_DERIVED:]]
     affordable = _SAMPLE_BYTES * len(block) // sum(column.nbytes for column in kept)
     count = max(1, min(len(block), affordable, max(256, 32 * reduces)))
-    ends = np.arange(1, count + 1) * len(block) // count
+    ends = np.arange(1, count + 1) * records_in(block) // count
     first_rows, offsets = np.array(block_starts).T
     holders = np.searchsorted(first_rows, ends - 1, side="right") - 1
     fields = np.diff(ends, prepend=0), offsets[holders], first_rows[holders]
     values = tuples(*(Numbers(INT, field) for field in fields))
-    keys, *derived = (column.take(order[ends - 1]) for column in kept)
+    bundles = bundles_of(block)
+    rows = order[ends - 1] if bundles is None else np.searchsorted(bundles.bounds, ends) - 1
+    keys, *derived = (column.take(rows) for column in kept)
     return tuples(keys, values, *derived)
 
 

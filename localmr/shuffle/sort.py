@@ -92,6 +92,16 @@ def identity_changes(column: Column) -> Vector:
     return _bits_change(identity_leaves(column), len(column))
 
 
+def identical_starts(keys: Column, columns: Sequence[SortColumn], rows: Sorted) -> Vector:
+    """`rows.starts`, and also wherever two of `keys` tie by `columns` without being the same."""
+    compared = [leaf.column for leaf in order_leaves(columns) if not needs_python(leaf)]
+    starts = rows.starts.copy()
+    for leaf in identity_leaves(keys):
+        if not any(leaf is column for column in compared):
+            starts[1:] |= _bits_change([leaf.take(rows.order)], len(keys))
+    return starts
+
+
 def changes(columns: Sequence[SortColumn]) -> Vector:
     """For each row after the first: does it differ from the row before?"""
     count = len(columns[0].column)

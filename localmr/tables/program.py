@@ -16,7 +16,7 @@ from localmr.columns.scalars import INT
 from localmr.errors import JobError
 from localmr.formats.splits import Split, read_pieces
 from localmr.meter import Meter
-from localmr.ordering import WHOLE_KEY, Ordering, Term
+from localmr.ordering import Ordering, Term
 from localmr.shuffle.block import KEY, VALUE
 from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import Chunk, find_groups
@@ -45,8 +45,7 @@ class SortProgram:
             terms += [Term(2 * number), Term(2 * number + 1, still_to_reverse)]
         if not self.top:
             return Ordering(tuple(terms), tuple(terms), partition=None)
-        # The whole key breaks no tie, but spares the combiner a search for keys that differ.
-        return Ordering((*terms, *WHOLE_KEY), tuple(terms[: 2 * self.group_keys]), partition=None)
+        return Ordering(tuple(terms), tuple(terms[: 2 * self.group_keys]), partition=None)
 
     def map(self, split: Split, meter: Meter, limits: Limits, *, pairs: bool) -> Iterator[Column]:
         read = partial(self.table.read, step=max(64, min(1 << 20, limits.buffer // 16)))
