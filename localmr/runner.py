@@ -109,15 +109,15 @@ class Runner:
         self.parts, counters = self._cluster.run(stage, folders, last and not number)
         stage.output.reconcile(self.parts)
         self.parts = [part for part in self.parts if part.exists()]
-        self._put_away(folders.spills, number)
+        self._put_away(folders.spills, number, last)
         counters = _in_order(counters, reduces)
         self.history.record("stage_ended", stage=number, counters=counters)
         self.counters.update(counters)
         return self.parts
 
-    def _put_away(self, spills: Path, stage: int) -> None:
+    def _put_away(self, spills: Path, stage: int, last: bool) -> None:
         if not self.options.keep_spills:
-            shutil.rmtree(spills, ignore_errors=True)
+            self.workspace.discard(spills) if last else shutil.rmtree(spills, ignore_errors=True)
             return
         if self.kept_spills is None:
             beside = self.workspace.path.parent

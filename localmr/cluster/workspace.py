@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import shutil
 import tempfile
+import threading
 from pathlib import Path
 
 from localmr.errors import UsageError
@@ -43,6 +45,7 @@ class Workspace:
         self._lock = lock
         self.path = lock.path
         self._names = 0
+        self._removals: list[threading.Thread] = []
 
     def new_path(self, stem: str) -> Path:
         self._names += 1
@@ -52,5 +55,12 @@ class Workspace:
         """So that whoever sweeps this folder finds the staged output too."""
         (self.path / _STAGING_LINK).symlink_to(staging)
 
+    def discard(self, path: Path) -> None:
+        """Delete a folder while the run goes on. It takes a thread, so no fork may follow."""
+        self._removals.append(threading.Thread(target=shutil.rmtree, args=(path, True)))
+        self._removals[-1].start()
+
     def close(self) -> None:
+        for removal in self._removals:
+            removal.join()
         self._lock.remove()

@@ -23,7 +23,7 @@ from localmr.errors import MAX_RECORD_BYTES, JobError, UsageError, brief
 from localmr.formats.dialect import Record, UnclearHeader, detect, parse_records
 from localmr.formats.encodings import Encoding
 from localmr.formats.lines import CHUNK_BYTES, Chunk, TextSource
-from localmr.formats.quoting import StrayQuote, quote_marks, record_ends
+from localmr.formats.quoting import Quotes, StrayQuote, last_sure_cell, record_ends
 from localmr.formats.splits import TABLE_BYTES, Batch
 
 _SAMPLE_BYTES = 64 << 10
@@ -88,8 +88,8 @@ class DelimitedSource(TextSource):
 
     def record_chunks(
         self, start: int, end: int, step: int = CHUNK_BYTES
-    ) -> Iterator[tuple[Chunk, arrow.Vector]]:
-        """Chunks of whole records, each with its `quote_marks`."""
+    ) -> Iterator[tuple[Chunk, Quotes]]:
+        """Chunks of whole records."""
         chunks = self.chunks(start, end, step)
         held: list[Chunk] = []
         for chunk in chunks if start else self._after_header(chunks):
@@ -100,44 +100,58 @@ class DelimitedSource(TextSource):
                 if size < 2 * len(held[0].data):
                     continue
                 chunk = replace(held[0], data=b"".join(part.data for part in held))
-            whole, marks, held = self._split_off_open_record(chunk)
+            whole, quotes, held = self._split_off_open_record(chunk)
             if whole.data:
-                yield whole, marks
+                yield whole, quotes
             if held and len(held[0].data) > MAX_RECORD_BYTES:
                 break
         if held:
             chunk = replace(held[0], data=b"".join(part.data for part in held))
-            marks = self._marks(chunk)
-            if len(marks) % 2:
-                raise self._unclosed(chunk, marks[-1])
-            yield chunk, marks
+            quotes = self._quotes(chunk)
+            if quotes.unclosed is not None:
+                raise self._unclosed(chunk, quotes.unclosed)
+            yield chunk, quotes
 
-    def _marks(self, chunk: Chunk) -> arrow.Vector:
+    def _quotes(self, chunk: Chunk) -> Quotes:
         try:
-            return quote_marks(chunk.data, self.separator)
+            return Quotes(chunk.data, self.separator)
         except StrayQuote as stray:
             raise self._unclosed(chunk, stray.position) from None
 
-    def _split_off_open_record(self, chunk: Chunk) -> tuple[Chunk, arrow.Vector, list[Chunk]]:
-        marks = self._marks(chunk)
-        if not len(marks) % 2:
-            return chunk, marks, []
-        end = int(record_ends(chunk.data, marks).max(initial=0))
-        return replace(chunk, data=chunk.data[:end]), marks[marks < end], [chunk.after(end)]
+    def _split_off_open_record(self, chunk: Chunk) -> tuple[Chunk, Quotes, list[Chunk]]:
+        quotes = self._quotes(chunk)
+        if quotes.unclosed is None:
+            return chunk, quotes, []
+        end = int(record_ends(chunk.data, quotes).max(initial=0))
+        return replace(chunk, data=chunk.data[:end]), quotes, [chunk.after(end)]
 
     def align(self, offsets: Sequence[int]) -> list[int]:
         if self.codec or not self.encoding.is_utf8:
             return self.nearest_ends(offsets)
-        # Only reading from the start can tell whether a line break is inside quotes.
-        aligned: list[int] = []
-        for chunk, marks in self.record_chunks(0, self.size, 1 << 20):
-            base = chunk.offset + self.bom_bytes
-            while offsets[len(aligned)] < base + len(chunk.data):
-                ends = np.append(record_ends(chunk.data, marks), len(chunk.data)) + base
-                aligned.append(int(ends[np.searchsorted(ends, offsets[len(aligned)])]))
-                if len(aligned) == len(offsets):
-                    return aligned
-        return aligned + [self.size] * (len(offsets) - len(aligned))
+        first = next(self.record_chunks(0, self.size, _SAMPLE_BYTES), None)
+        aligned = [self.size if first is None else first[0].offset + self.bom_bytes]
+        for offset in offsets:
+            known = aligned[-1]
+            aligned.append(known if offset <= known else self._next_record(known, offset))
+        return aligned[1:]
+
+    def _unquoted_before(self, known: int, offset: int) -> int:
+        """A place from `known` on that is outside quotes, and as near to `offset` as is sure."""
+        start = max(known, offset - _SAMPLE_BYTES)
+        sure = last_sure_cell(b"".join(self.read_bytes(start, offset, CHUNK_BYTES)), self.separator)
+        if sure is not None:
+            return start + sure
+        has_quotes = any(b'"' in part for part in self.read_bytes(known, offset, CHUNK_BYTES))
+        return known if has_quotes else offset - 1
+
+    def _next_record(self, known: int, offset: int) -> int:
+        start = self._unquoted_before(known, offset)
+        for chunk, quotes in self.record_chunks(start, self.size, _SAMPLE_BYTES):
+            base = start + chunk.offset
+            if offset <= base + len(chunk.data):
+                ends = np.append(record_ends(chunk.data, quotes), len(chunk.data)) + base
+                return int(ends[np.searchsorted(ends, offset)])
+        return self.size
 
     def _regular_cells(self, data: bytes) -> list[pa.Array] | None:
         """The columns, or None if the rows are not all alike."""

@@ -19,6 +19,7 @@ _SAMPLE = np.frombuffer(random.Random(0).randbytes(4 * 2048), np.uint32).astype(
 _LEADING_BYTES = np.array([2**64 - (1 << 8 * (8 - size)) for size in range(9)], np.uint64)
 _MAX_WORDS = 6
 _SMALL = 512
+_PREFIX_WORTH_SKIPPING = 4
 
 
 def is_repetitive(column: Strings) -> bool:
@@ -78,7 +79,7 @@ def _push_dictionary(sorter: WordSorter, tied: Strings, descending: bool) -> Non
 
 def _shared_prefix(column: Strings) -> int:
     sample = arrow.take(column.array, _SAMPLE[:8] % len(column)).to_pylist()
-    if len({item[:1] for item in sample}) > 1:
+    if len({item[:_PREFIX_WORTH_SKIPPING] for item in sample}) > 1:
         return 0
     low, high = (np.frombuffer(end, np.uint8) for end in pc.min_max(column.array).as_py().values())
     length = min(len(low), len(high))
@@ -86,8 +87,9 @@ def _shared_prefix(column: Strings) -> int:
 
 
 def _push_words(sorter: WordSorter, column: Strings, descending: bool) -> None:
-    data = np.concatenate([arrow.data_of(column.array), np.zeros(8, np.uint8)])
-    word_at: Vector = np.ndarray(len(data) - 7, ">u8", data, strides=(1,))
+    data = arrow.data_of(column.array)
+    padded = data if len(data) >= 8 else np.append(data, np.zeros(8, np.uint8))
+    word_at: Vector = np.ndarray(len(padded) - 7, ">u8", padded, strides=(1,))
     offsets = arrow.offsets_of(column.array)
     offsets = offsets - offsets[0] if offsets[0] else offsets
     skipped = _shared_prefix(column)
@@ -96,7 +98,9 @@ def _push_words(sorter: WordSorter, column: Strings, descending: bool) -> None:
         positions = np.minimum(sorter.of_tied(offsets[:-1]) + skipped, ends)
         left = ends - positions
         longest = left.max()
-        words = word_at[positions].astype(np.uint64)
+        words = word_at[np.minimum(positions, len(word_at) - 1)].astype(np.uint64)
+        near_end = np.flatnonzero(positions >= len(word_at))
+        words[near_end] <<= (8 * (positions[near_end] - len(word_at) + 1)).astype(np.uint64)
         words &= _LEADING_BYTES.take(left, mode="clip")
         del ends, positions, left
         sorter.push(words, descending)
@@ -104,7 +108,7 @@ def _push_words(sorter: WordSorter, column: Strings, descending: bool) -> None:
             return
         if longest <= 8:
             # Padding looks like NUL bytes, so strings that may end in them differ by length.
-            if not data[:-8].all():
+            if not data.all():
                 sorter.push(sorter.of_tied(column.lengths()), descending)
             return
         skipped += 8

@@ -11,6 +11,12 @@ import numpy as np
 
 from localmr.columns.arrow import Vector
 
+_GLANCE = 64
+
+
+def _ascends(words: Vector) -> bool:
+    return bool((words[1:] >= words[:-1]).all())
+
 
 class WordSorter:
     def __init__(self, count: int) -> None:
@@ -85,14 +91,26 @@ class WordSorter:
         if self._pending:
             self._sort_words()
 
-    def _sort_words(self) -> tuple[Vector, Vector, Vector]:
-        assert self._words is not None
-        words, shift = self._words, np.uint64(self._position_bits)
+    def _moves(self, words: Vector) -> tuple[Vector, Vector]:
+        """Where each word of the sorted ones stood, and those words."""
+        positions = self.order if self.tied is None else np.arange(len(words))
+        if _ascends(words[:_GLANCE]) and _ascends(words):
+            return positions, words
+        if 64 - self._position_bits - self._room <= 16:  # NumPy then sorts by radix.
+            short = words.astype(np.uint16)
+            moves = short.argsort(kind="stable")
+            return moves, short.take(moves)
+        shift = np.uint64(self._position_bits)
         words <<= shift
-        words |= (self.order if self.tied is None else np.arange(len(words))).view(np.uint64)
+        words |= positions.view(np.uint64)
         words.sort()
         moves = (words & np.uint64((1 << int(shift)) - 1)).view(np.int64)
         words >>= shift
+        return moves, words
+
+    def _sort_words(self) -> tuple[Vector, Vector, Vector]:
+        assert self._words is not None
+        moves, words = self._moves(self._words)
         starts = np.ones(len(words), np.bool_)
         np.not_equal(words[1:], words[:-1], out=starts[1:])
         self._words, self._pending = None, False

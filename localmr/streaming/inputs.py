@@ -135,7 +135,7 @@ class RawSource(TextSource):
 
     def _plain(self, chunks: Iterator[Chunk]) -> Iterator[tuple[pa.Array, Vector]]:
         for chunk in chunks:
-            ends = np.union1d(record_ends(chunk.data, np.empty(0)), [len(chunk.data)])
+            ends = np.union1d(record_ends(chunk.data), [len(chunk.data)])
             yield line_array(chunk.data), np.diff(ends, prepend=0)
 
     def lines(self, start: int, end: int) -> Iterator[Lines]:

@@ -14,13 +14,15 @@ import pyarrow.compute as pc
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.rows import loose_name
+from localmr.columns.scalars import BYTES
+from localmr.columns.strings import Strings
 from localmr.errors import JobError, UsageError
 from localmr.formats.delimited import DelimitedSource
 from localmr.formats.lines import Chunk
-from localmr.formats.quoting import CR, LF, QUOTE, quote_marks, record_ends, unquoted
+from localmr.formats.quoting import CR, LF, QUOTE, Quotes, line_ends
 from localmr.formats.splits import Batch, Piece
 from localmr.tables.keys import Request, position_of
-from localmr.tables.table import Rows, Table, lines_with_ends
+from localmr.tables.table import Rows, Table
 
 _LINE_END = re.compile(rb"\r\n?|\n")
 
@@ -28,39 +30,40 @@ _LINE_END = re.compile(rb"\r\n?|\n")
 class _Grid:
     """Where the rows and cells of a chunk lie. A cell that a short row lacks is empty."""
 
-    def __init__(self, data: bytes, marks: Vector, separator: bytes) -> None:
+    def __init__(self, data: bytes, quotes: Quotes, separator: bytes) -> None:
         self._data, self._codes = data, np.frombuffer(data, np.uint8)
-        self._has_quotes = len(marks) > 0
+        self._has_quotes = quotes.found
         self._separator = separator
-        self.ends = record_ends(data, marks)
-        self.starts = np.append(0, self.ends[:-1])
-        self._stops = self.ends - 1
+        is_end = line_ends(data)
+        self._edges = quotes.unquoted(is_end | (self._codes == separator[0]))
+        ends_row = is_end.take(self._edges)
+        self._width, extra = divmod(len(self._edges), int(np.count_nonzero(ends_row)))
+        self._first: Vector | None = None
+        """Each row's first edge, if the rows differ in width."""
+        if extra or not ends_row[self._width - 1 :: self._width].all():
+            last = np.flatnonzero(ends_row)
+            self._first, self._stops = np.append(0, last[:-1] + 1), self._edges.take(last)
+        else:
+            self._stops = self._edges[self._width - 1 :: self._width]
+        self.bounds = np.zeros(len(self._stops) + 1, np.int64)
+        np.add(self._stops, 1, out=self.bounds[1:])
+        self.starts = self.bounds[:-1]
         if b"\r" in data:
             crlf = (self._codes[self._stops] == LF) & (self._codes[self._stops - 1] == CR)
-            self._stops -= crlf & (self._stops > self.starts)
-        self._gaps = unquoted(np.flatnonzero(self._codes == separator[0]), marks)
-        self._each, extra = divmod(len(self._gaps), len(self.ends))
-        self._first = None
-        if extra or not self._each or not self._is_regular():
-            self._first = np.searchsorted(self._gaps, self.starts)
-            self._gaps = np.append(self._gaps, len(data))
-
-    def _is_regular(self) -> bool:
-        grid = self._gaps.reshape(-1, self._each)
-        return bool((grid[:, 0] >= self.starts).all() and (grid[:, -1] < self.ends).all())
+            self._stops = self._stops - (crlf & (self._stops > self.starts))
 
     def _cell_stops(self, position: int) -> Vector:
         if self._first is not None:
-            gaps: Vector = self._gaps.take(self._first + position, mode="clip")
-            return gaps.clip(max=self._stops)
-        return self._gaps[position :: self._each] if position < self._each else self._stops
+            edges: Vector = self._edges.take(self._first + position, mode="clip")
+            return edges.clip(max=self._stops)
+        return self._edges[position :: self._width] if position < self._width - 1 else self._stops
 
     def cells(self, position: int) -> pa.Array:
         stops = self._cell_stops(position)
         starts = np.minimum(self._cell_stops(position - 1) + 1, stops) if position else self.starts
         if not self._has_quotes:
             return arrow.cut(self._data, starts, stops)
-        enclosed = (self._codes[starts] == QUOTE) & (self._codes[stops - 1] == QUOTE)
+        enclosed = (self._codes.take(starts) == QUOTE) & (self._codes.take(stops - 1) == QUOTE)
         enclosed &= stops - starts > 1
         cells = arrow.cut(self._data, starts + enclosed, stops - enclosed)
         if (arrow.data_of(cells) == QUOTE).any():
@@ -71,12 +74,14 @@ class _Grid:
     def filled_rows(self) -> Vector | None:
         """The rows that are not blank; None if that is all of them."""
         filler = b' \t\r\n"' + self._separator
-        is_filler = np.isin(np.arange(256), list(filler))
-        suspects = np.flatnonzero(is_filler[self._codes[self.starts]])
-        suspects = suspects[
-            is_filler[self._codes[self.starts[suspects] + (self._stops > self.starts)[suspects]]]
-        ]
-        if not len(suspects):
+        firsts = self._codes.take(self.starts)
+        if firsts.min() > max(filler):
+            return None
+        is_filler = np.zeros(256, np.bool_)
+        is_filler[list(filler)] = True
+        suspects = np.flatnonzero(is_filler.take(firsts))
+        seconds = self._codes.take((self.starts + (self._stops > self.starts)).take(suspects))
+        if not is_filler.take(seconds).any():
             return None
         filled = np.add.reduceat(~is_filler[self._codes], self.starts, dtype=np.bool_)
         return None if filled.all() else np.flatnonzero(filled)
@@ -119,17 +124,17 @@ class CsvTable(Table):
     def read(self, piece: Piece, step: int) -> Iterator[Batch[Rows]]:
         source = piece.source
         assert isinstance(source, DelimitedSource)
-        for chunk, marks in source.record_chunks(piece.start, piece.end, step):
+        for chunk, quotes in source.record_chunks(piece.start, piece.end, step):
             data = self._ended(chunk.utf8())
             if data is not chunk.data:
-                chunk, marks = replace(chunk, data=data), quote_marks(data, source.separator)
+                chunk, quotes = replace(chunk, data=data), Quotes(data, source.separator)
             if source.dialect.padded and (at := data.find(source.separator + b' "')) >= 0:
                 raise JobError(
                     f"{source.name}, line {chunk.line_at(at)}: a space stands before an opening "
                     "quote, so the quote may be text or may enclose the cell. Remove the space."
                 )
-            grid = _Grid(data, marks, source.separator)
-            rows, starts = lines_with_ends(data, grid.ends), grid.starts
+            grid = _Grid(data, quotes, source.separator)
+            rows, starts = Strings(BYTES, arrow.binary_array(grid.bounds, data)), grid.starts
             cells = [grid.cells(position) for position in self._positions]
             if (filled := grid.filled_rows()) is not None:
                 rows, starts = rows.take(filled), starts[filled]

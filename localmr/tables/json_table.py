@@ -15,14 +15,15 @@ from pyarrow import json as arrow_json
 
 from localmr.columns import arrow
 from localmr.columns.rows import Row
-from localmr.columns.scalars import TEXT
+from localmr.columns.scalars import BYTES, TEXT
+from localmr.columns.strings import Strings
 from localmr.errors import JobError
 from localmr.formats.documents import JsonLinesSource
 from localmr.formats.lines import Chunk
 from localmr.formats.quoting import record_ends
 from localmr.formats.splits import Batch, Piece
 from localmr.tables.keys import Request, position_of
-from localmr.tables.table import Rows, Table, lines_with_ends
+from localmr.tables.table import Rows, Table
 
 _ARROW_TYPES = {str: pa.large_string(), int: pa.int64(), float: pa.float64()}
 _LONG_NUMBER = re.compile(rb"[\d.]{17}")
@@ -87,7 +88,7 @@ class JsonTable(Table):
         for chunk in source.chunks(piece.start, piece.end, step):
             data = chunk.utf8()
             data += b"" if data.endswith((b"\n", b"\r")) else b"\r\n" if b"\r\n" in data else b"\n"
-            lines = lines_with_ends(data, record_ends(data, np.empty(0)))
+            lines = Strings(BYTES, arrow.binary_array(np.append(0, record_ends(data)), data))
             rows: Sequence[int] = range(len(lines))
             cells = self._typed_cells(data, len(lines))
             if cells is None:

@@ -6,20 +6,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
+from localmr.columns import arrow
+from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.columns.column import Numbers, Records, nones, tuples
-from localmr.columns.scalars import INT
+from localmr.columns.bundles import stretches
+from localmr.columns.column import Records, nones, tuples
 from localmr.errors import JobError
 from localmr.formats.splits import Split, read_pieces
 from localmr.meter import Meter
 from localmr.ordering import Ordering, Term
 from localmr.shuffle.block import KEY, VALUE
 from localmr.shuffle.buffer import Combine
-from localmr.shuffle.groups import Chunk, find_groups
+from localmr.shuffle.groups import Chunk, group_changes
 from localmr.shuffle.limits import Limits
 from localmr.tables.keys import Key, Misfit
 from localmr.tables.table import Table
@@ -59,35 +60,30 @@ class SortProgram:
                 raise JobError(f"{batch.describe(misfit.row)}: {misfit.problem}") from None
             yield tuples(tuples(*(column for pair in columns for column in pair)), rows.whole)
 
+    def _best(self, starts: Vector, count: int, seen: int) -> Vector:
+        """Which of `count` sorted rows win, if the group before the first start has had `seen`."""
+        assert self.top is not None
+        firsts = np.append(0, starts)
+        ends = np.minimum(np.append(-seen, starts) + self.top, np.append(starts, count))
+        return stretches(firsts, np.maximum(ends - firsts, 0))
+
     def _winners(self, chunks: Iterator[Chunk]) -> Iterator[Records]:
         seen = 0
         for block, starts, _ in chunks:
-            if self.top is None:
-                yield block
-                continue
-            begins = np.append(-seen, starts)
-            firsts = np.append(0, starts)
-            ends = np.minimum(begins + self.top, np.append(starts, len(block)))
-            counts = np.maximum(ends - firsts, 0)
-            seen = len(block) - int(begins[-1])
-            skipped = np.repeat(firsts - (np.cumsum(counts) - counts), counts)
-            yield block.take(np.arange(len(skipped)) + skipped)
+            yield block if self.top is None else block.take(self._best(starts, len(block), seen))
+            seen = len(block) - (int(starts[-1]) if len(starts) else -seen)
 
     def _drop_losers(self, chunks: Iterator[Chunk]) -> Iterator[Records]:
-        """Ranks row numbers by their groups, so that no loser is ever copied."""
-        first = next(chunks)
-        keys = first.block.fields[KEY]
+        """The chunks are one sorted buffer. A group can begin only where a key does."""
+        every = list(chunks)
+        block, keys = every[0].block, every[0].block.fields[KEY]
         assert isinstance(keys, Records)
+        order = np.concatenate([chunk.rows for chunk in every if chunk.rows is not None])
+        bounds = arrow.bounds_of(np.array([chunk.size for chunk in every]))
+        heads = np.concatenate([c.starts + at for c, at in zip(every, bounds, strict=False)])
         groups = tuples(*keys.fields[: 2 * self.group_keys], nones(len(keys)))
-        numbered = (
-            tuples(groups.take(chunk.rows), Numbers(INT, chunk.rows))
-            for chunk in chain([first], chunks)
-            if chunk.rows is not None
-        )
-        for winners in self._winners(find_groups(numbered, self.ordering)):
-            rows = winners.fields[VALUE]
-            assert isinstance(rows, Numbers)
-            yield first.block.take(rows.values)
+        begins = group_changes(tuples(groups.take(order.take(heads))), self.ordering)
+        yield block.take(order.take(self._best(heads[1:][begins], len(order), 0)))
 
     @contextmanager
     def combiner(self, meter: Meter, limits: Limits) -> Iterator[Combine | None]:

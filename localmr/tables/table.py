@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from localmr import context
 from localmr.columns import arrow
 from localmr.columns.base import Column
-from localmr.columns.scalars import BYTES
 from localmr.columns.strings import Strings
 from localmr.formats.splits import Batch, Piece, Source, whole
 from localmr.tables.keys import Conventions, Key, Request, choose_key
@@ -52,10 +50,6 @@ class Table(ABC):
         conventions = Conventions(self.separator, decimal, date_order)
         key: Key = choose_key(self.requests[number], batches, conventions)
         return key
-
-
-def lines_with_ends(data: bytes, ends: arrow.Vector) -> Strings:
-    return Strings(BYTES, arrow.binary_array(np.append(0, ends), data))
 
 
 @dataclass(frozen=True)
