@@ -24,7 +24,7 @@ from localmr.errors import JobError
 from localmr.formats.commit import METADATA, StagedOutput
 from localmr.formats.splits import Source, Split, plan_splits, whole
 from localmr.meter import HADOOP_COUNTERS
-from localmr.options import MAX_TASKS, Options
+from localmr.options import Options
 from localmr.ordering import Ordering
 from localmr.result import Result
 from localmr.shuffle.limits import Limits
@@ -59,6 +59,10 @@ class Runner:
         """Lets `check` and `explain` vary or watch each stage before it runs."""
         self.workers, self.memory = cluster.workers, cluster.memory
 
+    def draft_path(self, name: str) -> Path:
+        """On the output's file system."""
+        return (self.workspace.path if self._output is None else self._output.staging) / name
+
     def splits(self, sources: Sequence[Source]) -> list[Split]:
         if self.options.maps:
             return plan_splits(whole(sources), self.options.maps)
@@ -89,13 +93,14 @@ class Runner:
         output: OutputFormat,
         *,
         last: bool = True,
-        durable_parts: int = MAX_TASKS,
+        durable: bool = True,
     ) -> list[Path]:
         """Returns the part files. Those of the last stage are the run's output."""
         staged = self._output if last else None
         limits = self._limits(splits, program.combines)
-        durable_parts = 0 if staged is None else durable_parts
-        stage = Stage(program, ordering, splits, reduces, output, limits, durable_parts)
+        stage = Stage(
+            program, ordering, splits, reduces, output, limits, durable and staged is not None
+        )
         stage = self.adapt(stage)
         maps, reduces = len(stage.splits), stage.reduces
         folder = self.workspace.new_path("stage")

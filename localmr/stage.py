@@ -53,8 +53,8 @@ class Stage:
     reduces: int
     output: OutputFormat
     limits: Limits
-    durable_parts: int
-    """How many of the first parts are the user's, to be synced to disk, and not only steps."""
+    durable: bool
+    """Are its parts the user's, to be synced to disk, and not only a step?"""
 
     @property
     def needs_verifying(self) -> bool:

@@ -41,7 +41,7 @@ def run_reduce(assignment: Assignment, connect: Connect, meter: Meter) -> Produc
     chunks = meter.timed("merge", counted(chunks, sum(run.segment.records for run in runs), meter))
 
     rows = meter.timed("reduce", stage.program.reduce(chunks, meter, stage.limits))
-    write_part(assignment, rows, "REDUCE_OUTPUT_RECORDS", meter)
+    write_part(assignment, rows, "REDUCE_OUTPUT_RECORDS", meter, key_range)
     sample = first_groups.block()
     return Product(keys=None if sample is None else pack_column(sample))
 

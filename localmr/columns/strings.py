@@ -64,9 +64,13 @@ class Strings(Column):
         return self.lengths() + 8
 
     @property
-    def nbytes(self) -> int:
+    def content_bytes(self) -> int:
         offsets = arrow.offsets_of(self.array)
-        return int(offsets[-1] - offsets[0]) + 8 * len(self)
+        return int(offsets[-1] - offsets[0])
+
+    @property
+    def nbytes(self) -> int:
+        return self.content_bytes + 8 * len(self)
 
     @cached_property
     def dictionary(self) -> tuple[Strings, Vector]:
@@ -106,6 +110,10 @@ class Coded(Strings):
     def row_bytes(self) -> Vector | int:
         longest = int(self.distinct.lengths().max())
         return longest + 8 if longest <= _SHORT_STRING else super().row_bytes()
+
+    @property
+    def content_bytes(self) -> int:
+        return int(self.lengths().sum())
 
     @cached_property
     def nbytes(self) -> int:

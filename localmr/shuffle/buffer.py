@@ -19,7 +19,7 @@ from localmr.shuffle.groups import Chunk, find_groups
 from localmr.shuffle.leaves import needs_python, order_leaves
 from localmr.shuffle.limits import Limits, Slicer, weight
 from localmr.shuffle.partition import partitions_of
-from localmr.shuffle.ranges import sample_keys
+from localmr.shuffle.ranges import BlockStart, content_bytes, sample_keys
 from localmr.shuffle.sort import Sorted, identical_starts, sort_rows
 from localmr.shuffle.spill import Spill, SpillWriter
 
@@ -161,13 +161,14 @@ class MapBuffer:
         partitions = self._by_partition(block, order)
         likely_spills = math.ceil((len(self._spills) + 1) / (self._meter.fraction or 1))
         slicer = Slicer(block, self._ordering, self._limits.spill_block(likely_spills))
-        block_starts: list[tuple[int, int]] = []
+        block_starts: list[BlockStart] = []
 
         def blocks(rows: Vector) -> Iterator[tuple[Block, int]]:
-            position = 0
+            records = content = 0
             for taken in self._segment_blocks(slicer.blocks(rows)) if len(rows) else ():
-                block_starts.append((position, writer.position))
-                position += records_in(taken)
+                if partitions is None:
+                    block_starts.append(BlockStart(writer.position, records, content))
+                    records, content = records + records_in(taken), content + content_bytes(taken)
                 yield taken, weight(taken, self._ordering)
 
         with open(self._folder / f"spill-{len(self._spills)}.msgpack", "wb") as file:

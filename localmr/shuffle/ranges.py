@@ -9,12 +9,14 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from localmr.columns.arrow import Vector
 from localmr.columns.column import Numbers, Records, concat_records, tuples
 from localmr.columns.scalars import INT
+from localmr.columns.strings import Strings
 from localmr.ordering import Ordering
 from localmr.shuffle.block import FIRST_DERIVED, KEY, VALUE, Block, sort_columns
 from localmr.shuffle.bundling import bundles_of, records_in
@@ -24,23 +26,35 @@ from localmr.shuffle.sort import sort_rows
 from localmr.shuffle.spill import Segment
 
 _SAMPLE_BYTES = 128 << 10
-_RECORDS, _BLOCK_OFFSET, _BLOCK_ROW = range(3)
+_RECORDS, _BLOCK_OFFSET, _BLOCK_ROW, _BLOCK_CONTENT = range(4)
 
 
-def sample_keys(
-    block: Block, order: Vector, block_starts: list[tuple[int, int]], reduces: int
-) -> Block:
+class BlockStart(NamedTuple):
+    offset: int
+    records: int
+    content: int
+    """Like `records`, of the spill's earlier blocks: their `content_bytes`."""
+
+
+def content_bytes(block: Block) -> int:
+    """The length of its values end to end, if they are strings."""
+    bundles = bundles_of(block)
+    values = block.fields[VALUE] if bundles is None else bundles.values
+    return values.content_bytes if isinstance(values, Strings) else 0
+
+
+def sample_keys(block: Block, order: Vector, starts: list[BlockStart], reduces: int) -> Block:
     """Evenly spaced keys.
 
-    Each one's value is the records that it stands for, and its block's offset and first row.
+    Each one's value is the records that it stands for, and then its block's start.
     """
     kept = [block.fields[KEY], *block.fields[FIRST_DERIVED:]]
     affordable = _SAMPLE_BYTES * len(block) // sum(column.nbytes for column in kept)
     count = max(1, min(len(block), affordable, max(256, 32 * reduces)))
     ends = np.arange(1, count + 1) * records_in(block) // count
-    first_rows, offsets = np.array(block_starts).T
-    holders = np.searchsorted(first_rows, ends - 1, side="right") - 1
-    fields = np.diff(ends, prepend=0), offsets[holders], first_rows[holders]
+    places = np.array(starts).T
+    holders = np.searchsorted(places[1], ends - 1, side="right") - 1
+    fields = np.diff(ends, prepend=0), *places[:, holders]
     values = tuples(*(Numbers(INT, field) for field in fields))
     bundles = bundles_of(block)
     rows = order[ends - 1] if bundles is None else np.searchsorted(bundles.bounds, ends) - 1
@@ -81,6 +95,8 @@ class KeyRange:
     def __init__(self, cuts: Block, ordering: Ordering, partition: int) -> None:
         keys = SortedBlock(cuts, ordering)
         self._ordering = ordering
+        self.passed = 0
+        """The `content_bytes` left out before the range so far: all, once it has begun."""
         self._low: SortKey | None = keys.key(partition - 1) if partition else None
         self._high: SortKey | None = keys.key(partition) if partition < len(cuts) else None
 
@@ -98,6 +114,7 @@ class KeyRange:
         before = 0 if self._low is None else keys.search(self._low, after_ties=True)
         offsets = [segment.offset, *_sample_values(sample, _BLOCK_OFFSET).tolist(), segment.end]
         rows = [0, *_sample_values(sample, _BLOCK_ROW).tolist(), segment.records]
+        self.passed += int(_sample_values(sample, _BLOCK_CONTENT)[before - 1]) if before else 0
         last_needed = offsets[max(before, self._first_sample_beyond(sample)) + 1]
         after = min(bisect_right(offsets, last_needed), len(offsets) - 1)
         return segment._replace(
@@ -119,8 +136,10 @@ class KeyRange:
                 if not len(starts) or starts[0] >= beyond:
                     if beyond < size:
                         return
+                    self.passed += content_bytes(block)
                     continue
                 begin, low = int(starts[0]), None
+                self.passed += content_bytes(block.slice(0, begin))
             end = int(starts[starts >= beyond].min(initial=size))
             if end > begin:
                 yield Chunk(block.slice(begin, end), starts[starts < end] - begin)

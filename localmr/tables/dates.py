@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from datetime import date
 from decimal import Decimal
@@ -25,7 +26,7 @@ _TIME = (
     r"(?:(?P<half>[ap])\.?m\.?)? *(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?"
 )
 _SPELLINGS = [
-    re.compile(rf"{_WEEKDAY}(?:{day})(?:(?:t|,?[ \u202f]+){_TIME})?", re.IGNORECASE)
+    rf"(?i){_WEEKDAY}(?:{day})(?:(?:t|,?[ \u202f]+){_TIME})?"
     for day in (
         r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
         rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)(?P=mark){_YEAR}",
@@ -38,7 +39,7 @@ _SPELLINGS = [
         r"(?P<month>\d\d?)/(?P<year>\d{4})",
         r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
     )
-] + [re.compile(_TIME, re.IGNORECASE)]
+] + [f"(?i){_TIME}"]
 
 
 def _day_number(parts: dict[str, str], order: str) -> int:
@@ -60,9 +61,15 @@ def _day_number(parts: dict[str, str], order: str) -> int:
     return date(year, month, day).toordinal() - EPOCH.toordinal()
 
 
+@functools.cache
+def _patterns() -> list[re.Pattern[str]]:
+    return list(map(re.compile, _SPELLINGS))
+
+
 def parse_moment(cell: str, order: str) -> Decimal | None:
     """Microseconds since 1970. `order` is "dmy", "mdy", or "ymd" to guess at neither."""
-    found = next(filter(None, (spelling.fullmatch(cell.strip()) for spelling in _SPELLINGS)), None)
+    patterns = _patterns() if re.search(r"\d", cell) else []
+    found = next(filter(None, (pattern.fullmatch(cell.strip()) for pattern in patterns)), None)
     if found is None:
         return None
     parts = {name: text for name, text in found.groupdict().items() if text}

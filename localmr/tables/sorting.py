@@ -12,7 +12,7 @@ from typing import Any
 
 from localmr.cluster.history import Observer
 from localmr.errors import UsageError, brief, without_engine_frames
-from localmr.formats.commit import WRITE_BACK_BYTES, StagedFile, start_write_back
+from localmr.formats.commit import StagedFile
 from localmr.formats.console import print_parts
 from localmr.formats.delimited import DelimitedSource
 from localmr.formats.dialect import YEAR
@@ -22,6 +22,7 @@ from localmr.formats.files import CODEC_BY_SUFFIX
 from localmr.formats.lines import SPREADSHEETS, TextSource, whole_lines
 from localmr.formats.objects import RowFiles
 from localmr.formats.paths import PathLike, list_inputs, rereadable, shown_name
+from localmr.formats.shared_file import SharedFile
 from localmr.formats.writers import transcoded, write_bytes
 from localmr.options import (
     Options,
@@ -35,6 +36,7 @@ from localmr.options import (
 )
 from localmr.result import Result
 from localmr.runner import Runner, running
+from localmr.stage import OutputFormat
 from localmr.tables.csv_table import CsvTable
 from localmr.tables.keys import Key, Request
 from localmr.tables.program import SortProgram
@@ -118,15 +120,6 @@ def _contents(parts: Sequence[Path]) -> Iterator[bytes]:
         part.unlink()
 
 
-def _append(parts: list[Path], whole_file: Path) -> None:
-    parts[0].rename(whole_file)
-    with open(whole_file, "ab") as file:
-        for megabytes, data in enumerate(_contents(parts[1:]), 1):
-            file.write(data)
-            if not megabytes % (WRITE_BACK_BYTES >> 20):
-                start_write_back(whole_file)
-
-
 def _sort(
     runner: Runner, program: SortProgram, kind: str, table: TableOptions, target: Path | None
 ) -> Path:
@@ -138,23 +131,26 @@ def _sort(
     first = next(iter(sources), None)
     # A spreadsheet needs the byte order mark to know UTF-8 again; a pipe has no use for it.
     marked = target is not None and isinstance(first, TextSource) and first.bom_bytes
-    lines = LineParts(codecs.BOM_UTF8 * bool(marked) + program.table.header)
-    output = RowFiles() if kind == "parquet" else lines
+    header = codecs.BOM_UTF8 * bool(marked) + program.table.header
     codec = CODEC_BY_SUFFIX.get(target.suffix.lower()) if target else None
     as_written = encoding.is_utf8 and encoding.errors != "surrogateescape" and codec is None
-    as_written &= kind != "parquet"
-    splits = runner.splits(sources)
-    parts = runner.run_stage(
-        program, program.ordering, splits, reduces, output, durable_parts=int(as_written)
-    )
+    # Only then is a range's place in the file known, and safe to write beside another's.
+    placeable = reduces == 1 or not (program.top or runner.options.engine == "spark")
+    output: OutputFormat = RowFiles() if kind == "parquet" else LineParts(header)
+    if kind != "parquet" and as_written and placeable:
+        draft = runner.draft_path(StagedFile.NAME)
+        output = SharedFile(draft, draft.write_bytes(header))
+    splits, durable = runner.splits(sources), isinstance(output, SharedFile)
+    parts = runner.run_stage(program, program.ordering, splits, reduces, output, durable=durable)
     whole_file = parts[0].with_name(StagedFile.NAME)
-    if as_written:
-        _append(parts, whole_file)
+    if isinstance(output, SharedFile):
+        output.path.rename(whole_file)
     elif kind == "parquet":
         program.table.write(whole_file, parts)  # type: ignore[attr-defined]
     else:
         plain = replace(encoding, name="utf-8") if encoding.is_utf8 else encoding
-        contents = transcoded(whole_lines(_contents(parts)), plain)
+        contents = _contents(parts)
+        contents = contents if as_written else transcoded(whole_lines(contents), plain)
         write_bytes(whole_file, contents, codec and codec.replace("bz2", "bzip2"))
     return whole_file
 
