@@ -1,5 +1,6 @@
 import csv
 import gzip
+import io
 import json
 import os
 import random
@@ -109,6 +110,66 @@ def test_rows_are_written_exactly_as_they_were():
 def test_columns_sort_by_what_they_hold(cells):
     assert order_of(cells) == cells
     assert order_of(cells, "x:desc") == cells[::-1]
+
+
+def near_numbers(chance):
+    """Spellings of numbers so close that most are one float."""
+    power = chance.choice([-320, -290, -30, -5, -1, 0, 3, 13, 14, 15, 17])
+    digits = chance.choice([10**23, 10**23 + 5 * 10**8, chance.randrange(10**23, 10**24)])
+    for _ in range(12):
+        near = digits + chance.randint(-9, 9) * 10 ** chance.randrange(11)
+        number = Decimal(near * chance.choice([1, -1])).scaleb(power - 23)
+        yield chance.choice([f"{number:f}", f"{number:e}", repr(float(number))])
+        yield f"{number:.{chance.randrange(13, 22)}e}"
+        yield f"{number:.{max(0, chance.randrange(13, 22) - power)}f}"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_numbers_that_share_a_float_are_in_exact_order_however_they_are_read(seed):
+    chance = random.Random(seed)
+    cells = [cell for _ in range(40) for cell in near_numbers(chance)] + [
+        "0.000000",
+        "-0",
+        "1e-999",
+    ]
+    chance.shuffle(cells)
+    # A currency sign sends its whole batch the slow way, and the two ways must agree.
+    lines = [f"{'$' * (chance.random() < 0.005)}{cell}\n" for cell in cells]
+    options = {"order_by": "x:num" + ":desc" * (seed % 2), "spill_buffer": "40K", "reduces": 2}
+    expected = sorted(lines, key=lambda line: Decimal(line.strip("$")), reverse=seed % 2)
+    assert sorted_text("x\n" + "".join(lines), separator=",", **options) == "".join(
+        ["x\n", *expected]
+    )
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_cut_between_maps_never_falls_inside_quotes(seed):
+    chance = random.Random(seed)
+    pieces = ["a", ",", "\n", "\r\n", '""', " ", "x" * chance.choice([1, 70])]
+    end, quoted = chance.choice(["\n", "\r\n", "\r"]), chance.choice([0, 0.02, 0.9])
+
+    def cell():
+        if chance.random() < quoted:
+            return '"' + "".join(chance.choices(pieces, k=chance.randrange(5))) + '"'
+        return chance.choice(["", "b", '5"', 'c"d'] if seed % 3 else ["", "b"])
+
+    rows = [f"{cell()},{chance.randrange(50)},{cell()}{end}" for _ in range(300)]
+    head = f"a,n,b{end}"
+    found = sorted_text(head + "".join(rows), order_by="n", maps=40, reduces=3, separator=",")
+    rows.sort(key=lambda row: int(next(csv.reader(io.StringIO(row, newline="")))[1]))
+    assert found == head + "".join(rows)
+
+
+@pytest.mark.parametrize("keys", [1, 5, 3000])
+def test_reducers_share_the_file_whatever_fails(keys):
+    rows = [f"{n * 7919 % keys},{'x' * (n % 9)}{n}\n" for n in range(6000)]
+    source = write("in.csv", "a,b\n" + "".join(rows))
+    options = {"reduces": 4, "spill_buffer": "40K", "fault": ["kill:reduce:1", "corrupt:map:0"]}
+    result = sort_table(source, "out.csv", order_by="a", **options)
+    rows.sort(key=lambda row: int(row.partition(",")[0]))
+    assert Path("out.csv").read_text() == "a,b\n" + "".join(rows)
+    assert result.counters["BYTES_WRITTEN"] == Path("out.csv").stat().st_size
+    assert result.counters["REDUCE_OUTPUT_RECORDS"] == 6000
 
 
 def test_semicolons_and_decimal_commas():

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 Vector = NDArray[Any]
 BINARY = pa.large_binary()
+_LEADING_BYTES = np.array([2**64 - (1 << 8 * (8 - size)) for size in range(9)], np.uint64)
 
 
 def from_numpy(values: Vector) -> pa.Array:
@@ -79,6 +80,17 @@ def cut(data: Any, starts: Vector, ends: Vector) -> pa.Array:
     offsets[0::2] = starts
     offsets[1::2] = ends
     return take(binary_array(offsets, data), np.arange(0, len(offsets), 2))
+
+
+def words_at(data: Vector, starts: Vector, ends: Vector) -> Vector:
+    """The first eight bytes of each range, padded with NULs, as a big-endian number."""
+    padded = data if len(data) >= 8 else np.append(data, np.zeros(8, np.uint8))
+    every: Vector = np.ndarray(len(padded) - 7, ">u8", padded, strides=(1,))
+    words: Vector = every[np.minimum(starts, len(every) - 1)].astype(np.uint64)
+    near_end = np.flatnonzero(starts >= len(every))
+    words[near_end] <<= (8 * (starts[near_end] - len(every) + 1)).astype(np.uint64)
+    words &= _LEADING_BYTES.take(ends - starts, mode="clip")
+    return words
 
 
 def take(array: pa.Array, rows: Vector) -> pa.Array:

@@ -16,7 +16,6 @@ from localmr.columns.strings import Coded, Strings
 from localmr.shuffle.words import WordSorter
 
 _SAMPLE = np.frombuffer(random.Random(0).randbytes(4 * 2048), np.uint32).astype(np.int64)
-_LEADING_BYTES = np.array([2**64 - (1 << 8 * (8 - size)) for size in range(9)], np.uint64)
 _MAX_WORDS = 6
 _SMALL = 512
 _PREFIX_WORTH_SKIPPING = 4
@@ -88,21 +87,13 @@ def _shared_prefix(column: Strings) -> int:
 
 def _push_words(sorter: WordSorter, column: Strings, descending: bool) -> None:
     data = arrow.data_of(column.array)
-    padded = data if len(data) >= 8 else np.append(data, np.zeros(8, np.uint8))
-    word_at: Vector = np.ndarray(len(padded) - 7, ">u8", padded, strides=(1,))
     offsets = arrow.offsets_of(column.array)
     offsets = offsets - offsets[0] if offsets[0] else offsets
     skipped = _shared_prefix(column)
     for _ in range(_MAX_WORDS):
-        ends = sorter.of_tied(offsets[1:])
-        positions = np.minimum(sorter.of_tied(offsets[:-1]) + skipped, ends)
-        left = ends - positions
-        longest = left.max()
-        words = word_at[np.minimum(positions, len(word_at) - 1)].astype(np.uint64)
-        near_end = np.flatnonzero(positions >= len(word_at))
-        words[near_end] <<= (8 * (positions[near_end] - len(word_at) + 1)).astype(np.uint64)
-        words &= _LEADING_BYTES.take(left, mode="clip")
-        del ends, positions, left
+        starts, ends = sorter.of_tied(offsets[:-1]) + skipped, sorter.of_tied(offsets[1:])
+        words, longest = arrow.words_at(data, starts, ends), (ends - starts).max()
+        del starts, ends
         sorter.push(words, descending)
         if sorter.done:
             return

@@ -24,7 +24,8 @@ from localmr.errors import JobError, UsageError, brief
 from localmr.formats.delimited import blank_cells
 from localmr.formats.dialect import is_missing
 from localmr.tables.dates import iso_key, parse_moment
-from localmr.tables.numbers import BARE_COMMA, COMMA, POINT, NumberStyle, parsed_key, plain_key
+from localmr.tables.exact import exact_key
+from localmr.tables.numbers import BARE_COMMA, COMMA, POINT, NumberStyle, plain_key
 
 _KINDS = {"num": "num", "number": "num", "date": "date", "text": "text"}
 _ENOUGH_CELLS = 1000
@@ -86,7 +87,7 @@ class Key:
         for code, (text, number) in enumerate(zip(texts, numbers, strict=True)):
             if number is None and not is_missing(text):
                 raise Misfit(int(np.argmax(codes == code)), self._problem(text))
-        return parsed_key(numbers, codes, self.request.descending)
+        return exact_key(numbers, codes, self.request.descending)
 
     def columns(self, cells: pa.Array) -> list[Column]:
         """Two columns, of which only a text key's second is still to be reversed for :desc."""

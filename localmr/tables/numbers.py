@@ -1,9 +1,7 @@
-"""Cells as numbers, in exact order: the nearest float, and then what that float leaves out."""
+"""Cells as numbers, in the spellings that people use."""
 
 from __future__ import annotations
 
-import decimal
-import math
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -16,17 +14,14 @@ from localmr.caching import cached_property
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.columns.collector import column_of
-from localmr.columns.column import Numbers, constant, mix
+from localmr.columns.column import Numbers, constant, integers, mix
 from localmr.columns.scalars import FLOAT, INT
+from localmr.tables.exact import EXACT, FAITHFUL_DIGITS, exact_key, rests_of
 
 _SPACES = " \u00a0\u202f"
 _UNIT = r"(?:[A-Z]{0,2}\$|[€£¥￥₹₩₽₺₪฿¢元%]|USD|EUR|GBP|CHF|CNY|JPY|RMB|kr\.?|zł)"
 _ACCOUNTING_ZERO = re.compile(rf"{_UNIT}\s*-|-\s*{_UNIT}")
 _UNIT_BEFORE_BRACKET = re.compile(rf"^({_UNIT}) *\(")
-_EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX)
-_ALL_WHOLE = 2.0**53
-_FAITHFUL_LENGTH = 15
 
 
 @dataclass(frozen=True)
@@ -57,7 +52,7 @@ class NumberStyle:
             return None
         whole = re.sub(r"\D", "", found["whole"])
         number = Decimal(f"{whole or 0}.{found['fraction'] or 0}{found['exponent'] or ''}")
-        number = number.scaleb(-2, _EXACT) if found["unit"] == "%" else number
+        number = number.scaleb(-2, EXACT) if found["unit"] == "%" else number
         negative = found["sign"].strip("+") or found["inner"] or found["close"]
         return number.copy_negate() if negative else number
 
@@ -66,26 +61,6 @@ POINT = NumberStyle(".", ",")
 COMMA = NumberStyle(",", ".")
 BARE_COMMA = NumberStyle(",", "")
 """For a file with semicolons that has shown no point yet: one that turns up is not guessed at."""
-
-
-def _split(number: Decimal | None) -> tuple[float, Decimal | int]:
-    """A float stands for its shortest decimal; from 2**53 on, for its exact value."""
-    if number is None:
-        return math.nan, 0
-    nearest = float(number)
-    if math.isinf(nearest):
-        # Numbers beyond the floats tie with infinity, so it needs a rest that is greater still.
-        return nearest, number
-    meant = Decimal(repr(nearest) if abs(nearest) < _ALL_WHOLE else nearest)
-    rest = _EXACT.subtract(number, meant)
-    return nearest, int(rest) if rest == rest.to_integral_value() and abs(rest) < 2**62 else rest
-
-
-def parsed_key(numbers: list[Decimal | None], codes: Vector, descending: bool) -> list[Column]:
-    """`codes` picks each row's number. None comes last."""
-    signed = (n.copy_negate() if descending and n is not None else n for n in numbers)
-    nearest, rests = zip(*map(_split, signed), strict=True)
-    return [Numbers(FLOAT, np.array(nearest).take(codes)), column_of(rests).take(codes)]
 
 
 def _cast(cells: pa.Array, dtype: type[np.generic]) -> Vector | None:
@@ -110,25 +85,22 @@ def plain_key(array: pa.Array, style: NumberStyle, descending: bool) -> list[Col
     rest: Column = constant(INT, 0, len(cells))
     is_whole = not (data == ord(".")).any() and lengths.max() <= 19
     if is_whole and (whole := _cast(cells, np.int64)) is not None:
-        if lengths.max() <= _FAITHFUL_LENGTH:
+        if lengths.max() <= FAITHFUL_DIGITS:
             return [Numbers(INT, whole * sign), rest]
         nearest = whole.astype(np.float64)
         half = (nearest / 2).astype(np.int64)  # The float itself may be 2**63.
-        rests = np.where(np.abs(nearest) < _ALL_WHOLE, 0, whole - half - half)
+        rests = np.where(np.abs(nearest) < 2**53, 0, whole - half - half)
         return [Numbers(FLOAT, nearest * sign), Numbers(INT, rests * sign)]
     floats = _cast(cells, np.float64)
     if floats is None:
         return None
-    size = np.abs(floats)
-    doubtful = (size >= _ALL_WHOLE) | ((size < 1e-300) & (lengths > 4))
-    if len(long := np.flatnonzero((lengths > _FAITHFUL_LENGTH) & ~doubtful)):
-        shortest = pc.cast(arrow.from_numpy(floats[long]), pa.large_string())
-        doubtful[long] = arrow.to_numpy(pc.not_equal(shortest, arrow.take(cells, long)), np.bool_)
+    rests, doubtful = rests_of(array, floats)
     rows = np.flatnonzero(doubtful)
     numbers = [POINT.parse(cell) for cell in arrow.take(cells, rows).to_pylist()]
     if None in numbers:
         return None
+    rest = integers(np.delete(rests, rows) * sign)
     if numbers:
-        exact = parsed_key(numbers, np.arange(len(rows)), descending)[1]
-        rest = mix(doubtful.view(np.uint8), [rest.slice(len(rows), len(cells)), exact])
+        exact = exact_key(numbers, np.arange(len(rows)), descending)[1]
+        rest = mix(doubtful.view(np.uint8), [rest, exact])
     return [Numbers(FLOAT, floats * sign), rest]
