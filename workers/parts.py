@@ -3,15 +3,34 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from localmr.columns.base import Column
-from localmr.formats.commit import WRITE_BACK_BYTES, start_write_back, sync
+from localmr.formats.commit import sync
 from localmr.formats.objects import RowFiles
 from localmr.formats.shared_file import SharedFile
 from localmr.meter import Meter
 from localmr.shuffle.ranges import KeyRange
 from localmr.workers.assignment import Assignment
+
+_SYNC_EVERY = 8 << 20
+
+
+def _syncing(rows: Iterator[Column], path: Path) -> Iterator[Column]:
+    """Lets the disk work while a file is written, so that the last sync finds little to do."""
+    with ThreadPoolExecutor(1) as background:
+        unsynced = 0
+        syncs: list[Future[None]] = []
+        for column in rows:
+            yield column
+            unsynced += column.nbytes
+            idle = not syncs or syncs[-1].done()
+            if unsynced > _SYNC_EVERY and idle and path.exists():
+                syncs.append(background.submit(sync, path))
+                unsynced = 0
+        for finished in syncs:
+            finished.result()  # A failed write is reported to one sync only.
 
 
 def write_part(
@@ -22,24 +41,21 @@ def write_part(
     key_range: KeyRange | None = None,
 ) -> None:
     stage, output, part = assignment.stage, assignment.stage.output, assignment.part
+    path = output.path if isinstance(output, SharedFile) else part
 
-    def counted(path: Path) -> Iterator[Column]:
-        unsynced = 0
-        for column in rows:
+    def counted() -> Iterator[Column]:
+        for column in _syncing(rows, path) if stage.durable else rows:
             meter.counters[counter] += len(column)
             yield column
-            unsynced += column.nbytes
-            if stage.durable and unsynced > WRITE_BACK_BYTES:
-                start_write_back(path)
-                unsynced = 0
 
     with meter.phase("write"):
         if isinstance(output, SharedFile):
-            output.write(part, counted(output.path), lambda: key_range.passed if key_range else 0)
-            meter.counters["BYTES_WRITTEN"] += output.bytes_in(part, assignment.attempt.task.number)
-            return
-        output.write(part, counted(part))
+            output.write(part, counted(), lambda: key_range.passed if key_range else 0)
+            written = output.bytes_in(part, assignment.attempt.task.number)
+        else:
+            output.write(part, counted())
+            written = part.stat().st_size
         if stage.durable:
-            sync(part)
+            sync(path)
     if not isinstance(output, RowFiles):
-        meter.counters["BYTES_WRITTEN"] += part.stat().st_size
+        meter.counters["BYTES_WRITTEN"] += written

@@ -17,7 +17,6 @@ from localmr.errors import UsageError
 from localmr.formats.locks import FolderLock
 
 METADATA = ".localmr"
-WRITE_BACK_BYTES = 8 << 20
 _STAGING_SUFFIX = ".localmr-staging"
 _JOB_FILE = re.compile(r"_SUCCESS|\.localmr|\.DS_Store|\..*\.crc|part-([mr]-)?\d{5,}(\.\w+)*")
 
@@ -28,13 +27,6 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def start_write_back(path: Path) -> None:
-    """Let the disk work while a file is written, so that the sync at the end finds little to do."""
-    if hasattr(os, "posix_fadvise") and path.exists():
-        with open(path, "rb", buffering=0) as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _put_back(staging: Path) -> bool:
