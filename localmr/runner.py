@@ -32,7 +32,7 @@ from localmr.stage import OutputFormat, Program, Stage
 
 _SPLIT_BYTES = 128 << 20
 _LEAST_BUFFER = 16 << 20
-_BUFFERS_PER_INPUT = 8
+_BUFFERS_PER_INPUT = 4
 
 
 class Runner:

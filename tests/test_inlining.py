@@ -7,6 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
+from support import write
 
 import localmr
 from localmr import Job, JobError
@@ -267,7 +268,7 @@ def test_an_inlined_combiner_adds_up_and_may_not_change_its_key():
         yield f"k{n % 3000}", 1
 
     def add_up(key, values):
-        yield key, sum(values)
+        yield key, sum(values, 0)
 
     def renames(key, values):
         if key == "k999":
@@ -278,3 +279,46 @@ def test_an_inlined_combiner_adds_up_and_may_not_change_its_key():
     assert rows == sorted((f"k{n}", 30) for n in range(3000))
     with pytest.raises(JobError, match="changed the key 'k999'"):
         Job(mapper, combiner=renames).collect(NUMBERS, maps=1)
+
+
+def summing(key, values):
+    yield key, sum(values)
+
+
+@pytest.mark.parametrize("values", [[1], [3, -7], [2**62], [-(2**62), 1], [1, 0.5], [True]])
+def test_a_summing_combiner_gives_what_sum_gives(values):
+    def mapper(n):
+        yield f"k{n % 7}", values[n % len(values)]
+
+    expected = [
+        (f"k{key}", sum(values[n % len(values)] for n in range(key, 3000, 7))) for key in range(7)
+    ]
+    rows = Job(mapper, summing, combiner=summing).collect(range(3000), spill_buffer="30K", maps=1)
+    assert repr(rows) == repr(expected)
+
+
+def test_a_combiner_with_a_sum_of_its_own_is_called(monkeypatch):
+    monkeypatch.setitem(globals(), "sum", max)
+    assert Job(lambda n: [("k", n)], combiner=summing).collect(range(5), maps=1) == [("k", 4)]
+
+
+def test_a_literal_value_stays_with_every_key():
+    def mapper(n):
+        for part in range(n % 700 if n % 50 == 0 else n % 3):
+            yield (None if n % 97 == 0 else n * 1000 + part), 7
+
+    expected = [pair for n in range(5000) for pair in mapper(n)]
+    expected.sort(key=lambda pair: -1 if pair[0] is None else pair[0])
+    assert Job(mapper).collect(range(5000), memory="16M", maps=1) == expected
+
+
+def test_values_that_equal_other_fields_or_the_input_keep_their_own_form():
+    def mapper(line):
+        number = int(line.split()[0]) * 0
+        yield (number, float(number), -float(number), bool(number)), (line, line.lower(), number)
+
+    lines = [f"{n} {'É' if n == 2999 else 'é'}" for n in range(3000)]
+    write("in.txt", "\r\n".join(lines))
+    result = Job(mapper, lambda key, values: map(repr, values.items())).run("in.txt", "out", maps=1)
+    expected = [repr(pair) for line in lines for pair in mapper(line)]
+    assert result.parts[0].read_text("utf-8").splitlines() == expected

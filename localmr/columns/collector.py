@@ -16,7 +16,7 @@ import numpy as np
 from localmr.columns.base import Column
 from localmr.columns.column import concat, nones, tuples
 from localmr.columns.layouts import compile_function
-from localmr.columns.slots import Slot
+from localmr.columns.slots import Known, Slot
 from localmr.columns.stores import Expression, StoreWriter, indented
 from localmr.errors import MAX_RECORD_BYTES, RecordError
 
@@ -74,11 +74,11 @@ class Collector:
 
     def __length_hint__(self) -> int:
         """The rows caught since the last column was given out."""
-        return len(self._slots[-1])
+        return len(self._slots[0])
 
     def _specialize(self) -> None:
         self._loop = _catching_loop(StoreWriter(self._slots))
-        self._inlined: dict[Function, InlinedLoop] = {}
+        self._inlined: dict[Function, tuple[InlinedLoop | None, StoreWriter]] = {}
         leaves = [leaf for slot in self._slots for leaf in slot.leaves()]
         self._strings = [leaf.values for leaf in leaves if leaf.shape in (str, bytes, object)]
         self._fixed_bytes = _BYTES_PER_FIELD * (2 + len(leaves))
@@ -110,23 +110,33 @@ class Collector:
         yield from call_on(item for _, item in zip(self._warm_up, inputs, strict=False))
         if length_hint(self._warm_up):
             return
-        while loop := self._inlined.get(function) or function.inlined(StoreWriter(self._slots)):
-            self._inlined[function] = loop
-            if not (yield from self._run(loop(islice(inputs, self._step), self._step))):
+        while True:
+            loop, writer = self._inlined.get(function) or self._inline(function)
+            if loop is None:
+                break
+            if not (yield from self._run(loop(islice(inputs, self._step), self._step), writer)):
                 return
             if self._size >= self._batch_bytes * 0.9:
                 yield self._finish()
         yield from call_on(inputs)
 
-    def _run(self, loop: Generator[None, int, bool]) -> Generator[Column, None, bool]:
+    def _inline(self, function: Function) -> tuple[InlinedLoop | None, StoreWriter]:
+        writer = StoreWriter(self._slots)
+        return self._inlined.setdefault(function, (function.inlined(writer), writer))
+
+    def _run(
+        self, loop: Generator[None, int, bool], writer: StoreWriter
+    ) -> Generator[Column, None, bool]:
         try:
             next(loop)
             while True:
+                writer.catch_up()
                 self._measure()
                 if self._size >= self._batch_bytes:
                     yield self._finish(respecialize=False)  # The paused loop cannot change.
                 loop.send(self._step)
         except StopIteration as end:
+            writer.catch_up()
             self._measure()
             return bool(end.value)
 
@@ -144,13 +154,17 @@ class Collector:
             if self._size >= self._batch_bytes:
                 yield self._finish()
 
-    def flush(self) -> Iterator[Any]:
+    def flush(self, known: Known | None = None) -> Iterator[Any]:
         if self._size:
-            yield self._finish()
+            yield self._finish(known=known)
 
-    def _finish(self, respecialize: bool = True) -> Column:
+    def _finish(self, respecialize: bool = True, known: Known | None = None) -> Column:
         self._size = self._measured_rows = 0
-        fields = [slot.finish(respecialize) for slot in self._slots]
+        known = list(known or ())
+        fields = [slot.finish(respecialize, known) for slot in self._slots]
+        for slot in self._slots:
+            for leaf in slot.leaves():
+                leaf.values.clear()
         if respecialize:
             self._specialize()
         column = fields[0] if len(fields) == 1 else tuples(*fields)

@@ -166,9 +166,14 @@ def nones(count: int) -> Numbers:
 def leaf(kind: Kind, values: list[Any]) -> Column:
     if kind is NONE:
         return nones(len(values))
+    if (
+        kind is INT
+        and values
+        and values[0] == values[-1]
+        and values.count(values[0]) == len(values)
+    ):
+        return constant(INT, kind.encode(values[:1])[0], len(values))
     encoded = kind.encode(values)
-    if kind is INT:
-        return integers(encoded)
     return Numbers(kind, encoded) if kind.dtype else Strings(kind, encoded)
 
 

@@ -20,6 +20,7 @@ from localmr.columns.arrow import Vector
 from localmr.columns.pickling import freeze
 
 _INT64 = np.dtype(np.int64).char
+_LONG_TEXT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,8 @@ def _encode_bytes(values: list[bytes]) -> pa.Array:
 
 
 def _encode_text(values: list[str]) -> pa.Array:
+    if values and len(values[0]) > _LONG_TEXT and (text := "".join(values)).isascii():
+        return arrow.binary_from_lengths(_pack(_INT64, list(map(len, values))), text.encode())
     # One encode call for the whole list; the NULs between the items give their lengths.
     data = "\0".join(values).encode("utf-8", "surrogatepass")
     gaps = np.flatnonzero(np.frombuffer(data, np.uint8) == 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,10 @@ from localmr.columns.strings import Strings
 
 MAX_DEPTH = 5
 MAX_LAYOUTS = 6
+_EQUAL_MEANS_SAME = (str, int, bytes)
+
+Known = list[tuple[list[Any], Callable[[], Column]]]
+"""Lists of one type of value, each with a cheap way to its column."""
 
 
 class Scalars:
@@ -28,12 +32,18 @@ class Scalars:
     def __len__(self) -> int:
         return len(self.values)
 
-    def finish(self, elect: bool) -> Column:
+    def finish(self, elect: bool, known: Known) -> Column:
+        values = self.values
         if self.shape is object:
-            column: Column = Strings(PICKLE, BYTES.encode(self.values))
-        else:
-            column = scalar_column(self.shape, self.values)
-        self.values.clear()
+            return Strings(PICKLE, BYTES.encode(values))
+        if self.shape not in _EQUAL_MEANS_SAME:
+            return scalar_column(self.shape, values)
+        # Functions often yield their input, or one variable twice, and that compares at once.
+        for others, make in known:
+            if len(others) == len(values) and type(others[0]) is self.shape and others == values:
+                return make()
+        column = scalar_column(self.shape, values)
+        known.append((values, lambda: column))
         return column
 
 
@@ -47,8 +57,8 @@ class Composites:
     def __len__(self) -> int:
         return len(self.slots[0])
 
-    def finish(self, elect: bool) -> Column:
-        return Records(self.shape, [slot.finish(elect) for slot in self.slots])
+    def finish(self, elect: bool, known: Known) -> Column:
+        return Records(self.shape, [slot.finish(elect, known) for slot in self.slots])
 
 
 class Slot:
@@ -94,16 +104,19 @@ class Slot:
             frozen = freeze(value)
             self._part_for(object).values.append(frozen)
 
-    def finish(self, elect: bool) -> Column:
-        """With `elect`, the commonest part becomes the main one, and older loops are void."""
+    def finish(self, elect: bool, known: Known) -> Column:
+        """With `elect`, the commonest part becomes the main one, and older loops are void.
+
+        The leaves are left for the caller to clear.
+        """
         if not len(self):
             return nones(0)
         if not self.odd_rows:
-            return self.parts[self.main].finish(elect)
+            return self.parts[self.main].finish(elect, known)
         tags = np.full(len(self), self.main, np.uint8)
         tags[self.odd_rows] = self.odd_tags
         sizes = list(map(len, self.parts))
-        columns = [part.finish(elect) if len(part) else nones(0) for part in self.parts]
+        columns = [part.finish(elect, known) if len(part) else nones(0) for part in self.parts]
         self.odd_rows.clear()
         self.odd_tags.clear()
         if elect:

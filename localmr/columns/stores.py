@@ -22,6 +22,7 @@ class Expression(NamedTuple):
     shape: type | Layout | None = None
     fields: Sequence[Expression] = ()
     """Of a tuple or dict display, which need then never be built."""
+    literal: int | None = None
 
 
 def _require_pair(item: object) -> None:
@@ -38,6 +39,7 @@ class StoreWriter:
             known.__name__: known for known in (type, tuple, str, len, ValueError, _require_pair)
         }
         """Every name that the source reads and does not assign."""
+        self._implied: tuple[list[Any], int] | None = None
 
     def _bind(self, value: Any) -> str:
         name = f"b{len(self.bound)}"
@@ -59,6 +61,22 @@ class StoreWriter:
             for inner, field in zip(part.slots, fields, strict=True):
                 body += self._store(inner, field)
         return body if value.shape else [f"if {test}:", *indented(body), f"else: {slow}"]
+
+    def store_only(self, item: Expression) -> list[str]:
+        """For a function's one `yield`. In `yield word, 1` the 1 is left to `catch_up`."""
+        if len(self._slots) == 2 and item.shape == tuple_layout(2):
+            (key, value), slot = item.fields, self._slots[1]
+            part = slot.parts[slot.main] if slot.parts else None
+            if value.literal is not None and isinstance(part, Scalars) and part.shape is int:
+                self._implied = part.values, value.literal
+                return self._store(self._slots[0], key)
+        return self.store(item)
+
+    def catch_up(self) -> None:
+        """Must follow every run of the source, before the slots are read."""
+        if self._implied is not None:
+            values, literal = self._implied
+            values += [literal] * (len(self._slots[0]) - len(self._slots[1]))
 
     def store(self, item: Expression) -> list[str]:
         if len(self._slots) == 1:

@@ -14,6 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from localmr.columns import arrow
+from localmr.columns.scalars import TEXT
+from localmr.columns.slots import Known
+from localmr.columns.strings import Strings
 from localmr.errors import MAX_RECORD_BYTES, JobError, brief
 from localmr.formats.encodings import Encoding
 from localmr.formats.files import FileSource
@@ -86,6 +89,10 @@ class Chunk:
         lines = self.text(with_lf(self.data)).split("\n")
         lines.pop()
         return lines
+
+    def column(self) -> Strings:
+        """The same as `lines`, if those had no errors to handle."""
+        return Strings(TEXT, line_array(self.data))
 
     def utf8(self) -> bytes:
         """The chunk as valid UTF-8, but for the surrogates that `encoding_errors` may let in."""
@@ -193,7 +200,9 @@ class TextSource(FileSource):
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
         for chunk in self.chunks(start, end):
-            yield Batch(chunk.lines(), partial(self._describe_text, chunk), len(chunk.data))
+            lines = chunk.lines()
+            known: Known = [(lines, chunk.column)] if self.encoding.errors == "strict" else []
+            yield Batch(lines, partial(self._describe_text, chunk), len(chunk.data), known)
 
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
         for chunk in self.chunks(start, end, TABLE_BYTES):

@@ -15,6 +15,7 @@ import pyarrow as pa
 from localmr import context
 from localmr.columns.interchange import dict_rows, from_arrow
 from localmr.columns.layouts import field_names
+from localmr.columns.slots import Known
 from localmr.errors import JobError
 from localmr.meter import Meter
 
@@ -32,6 +33,7 @@ class Batch(Generic[RecordsT]):
     """Says where the record at a position came from. May be slow."""
     size: int
     """How much of its source it took, in the source's units."""
+    known: Known | None = None
 
 
 class Source(ABC):

@@ -67,6 +67,8 @@ def flatten(row: Any) -> Iterator[Any]:
 
 
 def _has_surrogates(data: arrow.Vector) -> bool:
+    if data.max(initial=0) < 0xED:
+        return False
     return bool((data[np.flatnonzero(data[:-1] == 0xED) + 1] >= 0xA0).any())
 
 

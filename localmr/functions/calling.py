@@ -79,6 +79,10 @@ def _returning(key: Any, values: Any) -> Any:
     return values
 
 
+def _summing(key: Any, values: Any) -> Iterator[Any]:
+    yield key, sum(values)
+
+
 def _steps(function: Any) -> tuple[Any, ...]:
     """What a function does, whatever its variables are called."""
     code = function.__code__
@@ -86,7 +90,7 @@ def _steps(function: Any) -> tuple[Any, ...]:
         (step.opname, step.argval if step.opcode in dis.hasconst else step.arg)
         for step in dis.get_instructions(code)
     ]
-    return code.co_argcount, steps
+    return code.co_argcount, code.co_names, steps
 
 
 class Calls:
@@ -123,12 +127,23 @@ class UserFunction(Calls):
         self._function = getattr(self._instance, _method_name(role), self._instance)
         super().__init__(_watched(self._function), takes_tuples=role != "mapper")
 
+    def _is_one_of(self, *models: Callable[..., Any]) -> bool:
+        if not inspect.isfunction(self._function) or sys.gettrace():
+            return False
+        return _steps(self._function) in map(_steps, models)
+
     @property
     def passes_values_on(self) -> bool:
         """Is it a reducer that does nothing but yield or return its values?"""
-        if not inspect.isfunction(self._function) or sys.gettrace():
+        return self._is_one_of(_yielding_from, _yielding_each, _returning)
+
+    @property
+    def adds_values_up(self) -> bool:
+        """Does it only yield its key and the built-in `sum` of its values?"""
+        if not self._is_one_of(_summing):
             return False
-        return _steps(self._function) in map(_steps, (_yielding_from, _yielding_each, _returning))
+        found = self._function.__globals__.get("sum", self._function.__builtins__.get("sum"))
+        return inspect.isbuiltin(found) and found is sum
 
     def hook(self, name: str, drain: Callable[[Iterator[Any]], Iterator[Any]]) -> Iterator[Any]:
         """Run `setup` or `cleanup`, if there is one, and drain what it yields."""

@@ -90,7 +90,9 @@ class _Yields(ast.NodeVisitor):
         name = f"y{next(self._numbers)}"
         if isinstance(node, ast.Constant):
             site.given[name] = node
-            return Expression(name, type(node.value))
+            return Expression(
+                name, type(node.value), (), node.value if type(node.value) is int else None
+            )
         if isinstance(node, ast.Name) and node.id in self._variables:
             site.given[name] = node.id
         else:
@@ -143,7 +145,8 @@ class Inliner:
         )
 
     def loop(self, writer: StoreWriter) -> InlinedLoop:
-        stores = tuple(tuple(writer.store(site.item)) for site in self._sites)
+        store = writer.store_only if len(self._sites) == 1 else writer.store
+        stores = tuple(tuple(store(site.item)) for site in self._sites)
         loop = self._compiled(stores, tuple(writer.bound))
         return functools.partial(loop, *self._bound, *writer.bound.values())
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from localmr import context
 from localmr.columns.base import Column
-from localmr.columns.collector import Collector
+from localmr.columns.collector import BATCH_BYTES, Collector
 from localmr.columns.column import Records, tuples
 from localmr.columns.pickling import freeze
 from localmr.columns.scalars import PICKLE
@@ -20,12 +20,13 @@ from localmr.errors import RecordError, blaming, brief
 from localmr.formats.splits import Batch, Piece, Split, read_pieces
 from localmr.functions.batches import BatchMapper
 from localmr.functions.calling import Calls, Producer, UserFunction
+from localmr.functions.summing import can_sum, sums
 from localmr.functions.values import GroupCalls, Values
 from localmr.keys.natural import natural_key
 from localmr.meter import Meter
 from localmr.shuffle.block import KEY
 from localmr.shuffle.buffer import Combine
-from localmr.shuffle.groups import Chunk
+from localmr.shuffle.groups import Chunk, rejoined
 from localmr.shuffle.limits import Limits
 
 _PAIRS = (tuple, list)
@@ -72,7 +73,7 @@ class PythonProgram:
             with blaming("mapper", partial(_last_read, batch, pending)):
                 yield from collector.outputs(mapper, pending)
                 if unflushed >= _SMALL_INPUT:  # Small files share a block.
-                    yield from collector.flush()
+                    yield from collector.flush(batch.known)
                     unflushed = 0
         with blaming("mapper", lambda: "at the end of its input"):
             yield from collector.flush()
@@ -90,10 +91,14 @@ class PythonProgram:
 
         def combine(chunks: Iterator[Chunk]) -> Iterator[Records]:
             first = next(chunks)
+            if first.rows is not None and combiner.adds_values_up and can_sum(first):
+                yield sums(rejoined(chain([first], chunks)))
+                return
             # Of many calls, none needs watching if it can only yield a key that cannot change.
             safe = first.size > _FEW and _is_immutable(first.block.fields[KEY])
             function = combiner if safe and combiner.yields_first_input else checked
-            return _reduce_groups("combiner", function, chain([first], chunks), collector, meter)
+            every = chain([first], chunks)
+            yield from _reduce_groups("combiner", function, every, collector, meter)
 
         list(combiner.hook("setup", _refuse_output))
         yield combine
@@ -114,7 +119,9 @@ class PythonProgram:
 
 
 def _collector(meter: Meter, limits: Limits, role: str, *, pairs: bool) -> Collector:
-    collector = meter.watched[role] = Collector(pairs=pairs, batch_bytes=limits.block)
+    collector = meter.watched[role] = Collector(
+        pairs=pairs, batch_bytes=min(limits.block, BATCH_BYTES)
+    )
     return collector
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,17 @@ class Chunk(NamedTuple):
 
     def values(self) -> Column:
         return self._column(VALUE)
+
+
+def rejoined(chunks: Iterable[Chunk]) -> Chunk:
+    """As one, the chunks that a combiner gets: they are consecutive rows of one block."""
+    starts, rows, size = [], [], 0
+    for chunk in chunks:
+        assert chunk.rows is not None
+        starts.append(chunk.starts + size)
+        rows.append(chunk.rows)
+        size += chunk.size
+    return Chunk(chunk.block, np.concatenate(starts), np.concatenate(rows))
 
 
 def group_changes(block: Block, ordering: Ordering) -> Vector:

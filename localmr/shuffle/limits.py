@@ -45,7 +45,7 @@ class Limits:
         maps: int = 1,
     ) -> Limits:
         buffer = min(buffer or task_memory, int(task_memory * 0.36))
-        block = min(task_memory // 128, buffer // 4, 1 << 20)
+        block = min(task_memory // 128, buffer // 4, 2 << 20)
         return cls(buffer, max(64, block), task_memory // _MERGES_PER_SHARE, fan_in, compress, maps)
 
     @property

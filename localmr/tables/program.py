@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.bundles import stretches
@@ -20,7 +19,7 @@ from localmr.meter import Meter
 from localmr.ordering import Ordering, Term
 from localmr.shuffle.block import KEY, VALUE
 from localmr.shuffle.buffer import Combine
-from localmr.shuffle.groups import Chunk, group_changes
+from localmr.shuffle.groups import Chunk, group_changes, rejoined
 from localmr.shuffle.limits import Limits
 from localmr.tables.keys import Key, Misfit
 from localmr.tables.table import Table
@@ -74,13 +73,10 @@ class SortProgram:
             seen = len(block) - (int(starts[-1]) if len(starts) else -seen)
 
     def _drop_losers(self, chunks: Iterator[Chunk]) -> Iterator[Records]:
-        """The chunks are one sorted buffer. A group can begin only where a key does."""
-        every = list(chunks)
-        block, keys = every[0].block, every[0].block.fields[KEY]
-        assert isinstance(keys, Records)
-        order = np.concatenate([chunk.rows for chunk in every if chunk.rows is not None])
-        bounds = arrow.bounds_of(np.array([chunk.size for chunk in every]))
-        heads = np.concatenate([c.starts + at for c, at in zip(every, bounds, strict=False)])
+        """A group can begin only where a key does."""
+        block, heads, order = rejoined(chunks)
+        keys = block.fields[KEY]
+        assert isinstance(keys, Records) and order is not None
         groups = tuples(*keys.fields[: 2 * self.group_keys], nones(len(keys)))
         begins = group_changes(tuples(groups.take(order.take(heads))), self.ordering)
         yield block.take(order.take(self._best(heads[1:][begins], len(order), 0)))
