@@ -189,7 +189,9 @@ def test_why_a_script_did_not_start(stream, script, mapper, cause):
 def test_a_script_that_stops_reading_fails_only_on_large_input(stream):
     stream("a\n" * 1000, "-mapper", "head -n 1")
     assert output_text("out") == "a\t\n"
-    assert "without reading all" in stream("a\n" * 500_000, "-mapper", "head -n 1", status=1)
+    for lines in (500_000, 150_000):  # The second would fit in our pipe, but not in Hadoop's.
+        failure = stream("a\n" * lines, "-mapper", "head -n 1", status=1)
+        assert "without reading all" in failure
 
 
 def test_no_script_outlives_its_task(stream):

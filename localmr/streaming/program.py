@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ from localmr.shuffle.digits import with_codes
 from localmr.shuffle.groups import Chunk
 from localmr.shuffle.limits import Limits
 from localmr.streaming import aggregate
+from localmr.streaming.exchange import PIPE_BYTES
 from localmr.streaming.framing import as_input, as_rows, cut_pairs, pairs_of_output
 from localmr.streaming.inputs import RawSource
 from localmr.streaming.script import Script
@@ -165,20 +167,27 @@ class StreamingProgram:
         return as_rows(keys, values, self.settings.output_separator)
 
     def _through(self, role: str, chunks: Iterator[Chunk], meter: Meter) -> Iterator[Records]:
-        sent: list[Chunk] = []
+        sent: deque[tuple[Chunk, int]] = deque()
+        """The script may be anywhere in these: the last, and what the pipe holds before it."""
 
         def inputs() -> Iterator[Any]:
+            held = 0
             for chunk in chunks:
-                sent[:] = [chunk]
+                while sent and held - sent[0][1] >= PIPE_BYTES:
+                    held -= sent.popleft()[1]
                 separator = self.settings.reduce_side.input_separator
-                yield as_input(chunk.keys(), chunk.values(), separator=separator)
+                lines = as_input(chunk.keys(), chunk.values(), separator=separator)
+                sent.append((chunk, len(lines)))
+                held += len(lines)
+                yield lines
 
         def reading() -> str:
-            place = f"while reading partition {context.task().partition}" * (role == "reducer")
-            keys = [
-                brief(c.key(at).decode(errors="replace")) for c in sent for at in (0, c.size - 1)
-            ]
-            return f"{place}, the keys {' to '.join(keys)}".lstrip(", ") if keys else "on no input"
+            if not sent:
+                return "on no input"
+            place = f"while reading partition {context.task().partition}, " * (role == "reducer")
+            keys = sent[0][0].key(0), sent[-1][0].key(sent[-1][0].size - 1)
+            first, last = (brief(key.decode(errors="replace")) for key in keys)
+            return f"{place}the keys {first} to {last}"
 
         return self._run(role, inputs(), meter, reading)
 

@@ -1,53 +1,20 @@
-"""Runs one command: feeds it, and drains its output and its errors, all in one loop."""
+"""Starts one command, and explains its failures."""
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
-import os
-import re
-import selectors
 import shlex
 import shutil
 import subprocess
-import sys
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from localmr.errors import MAX_RECORD_BYTES, JobError, UserCodeError
 from localmr.formats.lines import whole_lines
 from localmr.meter import Meter
+from localmr.streaming.exchange import ErrorStream, Exchange
 from localmr.streaming.shipping import shell_syntax
-
-_PIPE_BYTES = 1 << 20
-_HADOOP_WRITE_BUFFER = 128 << 10
-_LONGEST_ERROR_LINE = 1 << 16
-_COUNTER = re.compile(r"reporter:counter:([^,]*,[^,]*),([-+]?\d{1,19})")
-
-
-class _ErrorStream:
-    def __init__(self, meter: Meter) -> None:
-        self._meter = meter
-        self._unfinished = b""
-        self.tail: deque[str] = deque(maxlen=20)
-
-    def feed(self, data: bytes) -> None:
-        *lines, self._unfinished = re.split(rb"\r\n?|\n", self._unfinished + data)
-        if self._unfinished and (not data or len(self._unfinished) > _LONGEST_ERROR_LINE):
-            lines.append(self._unfinished)
-            self._unfinished = b""
-        for line in lines:
-            text = line.decode("utf-8", "replace")
-            if counter := _COUNTER.fullmatch(text.rstrip()):
-                self._meter.counters[counter[1].lstrip()] += int(counter[2])
-            elif text.startswith("reporter:status:"):
-                self._meter.facts["script_status"] = text.removeprefix("reporter:status:")[:200]
-            else:
-                self.tail.append(text[:500])
-                print(text, file=sys.stderr)
 
 
 def _interpreter_problem(program: Path) -> str:
@@ -102,9 +69,9 @@ class Script:
         self, inputs: Iterator[Any], meter: Meter, reading: Callable[[], str]
     ) -> Iterator[bytes]:
         """Its output, in chunks of whole lines. `reading` says what it was last sent."""
-        program, errors = self._program(), _ErrorStream(meter)
+        program, errors = self._program(), ErrorStream(meter)
         with self._start(program) as process:
-            exchange = _Exchange(process, inputs, errors, meter)
+            exchange = Exchange(process, inputs, errors, meter)
             try:
                 yield from whole_lines(exchange.output())
                 status = process.wait()
@@ -121,7 +88,7 @@ class Script:
                 "does not."
             )
 
-    def _failure(self, program: Path, status: int, reading: str, errors: _ErrorStream) -> JobError:
+    def _failure(self, program: Path, status: int, reading: str, errors: ErrorStream) -> JobError:
         how = f"exited with status {status}" if status > 0 else f"was killed by signal {-status}"
         lines = [f"{self} {how} {reading}"]
         if word := shell_syntax(self.command):
@@ -136,77 +103,3 @@ class Script:
         if errors.tail:
             lines += ["The end of its standard error:", *(f"  {line}" for line in errors.tail)]
         return UserCodeError("\n".join(lines), f"status {status}" if status > 0 else None)
-
-
-class _Exchange:
-    """Holds one chunk of input and one of output at most, so neither side can flood the other."""
-
-    def __init__(
-        self,
-        process: subprocess.Popen[bytes],
-        inputs: Iterator[Any],
-        errors: _ErrorStream,
-        meter: Meter,
-    ) -> None:
-        assert process.stdin and process.stdout and process.stderr
-        self._stdin, self._stdout, self._stderr = process.stdin, process.stdout, process.stderr
-        self._inputs, self._errors, self._meter = inputs, errors, meter
-        self._unsent = memoryview(b"")
-        self._offered = 0
-        self._refused = False
-        self._selector = selectors.PollSelector()
-        os.set_blocking(self._stdin.fileno(), False)
-        with contextlib.suppress(AttributeError, OSError):
-            fcntl.fcntl(self._stdout, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
-        self._selector.register(self._stdin, selectors.EVENT_WRITE)
-        self._selector.register(self._stdout, selectors.EVENT_READ)
-        self._selector.register(self._stderr, selectors.EVENT_READ)
-
-    def _close(self, pipe: IO[bytes]) -> None:
-        self._selector.unregister(pipe)
-        pipe.close()
-
-    def _feed(self) -> None:
-        if not self._unsent:
-            chunk = next(self._inputs, None)
-            if chunk is None:
-                self._close(self._stdin)
-                return
-            self._unsent = memoryview(chunk)
-            self._offered += len(self._unsent)
-        try:
-            self._unsent = self._unsent[os.write(self._stdin.fileno(), self._unsent) :]
-        except BlockingIOError:
-            pass
-        except BrokenPipeError:
-            self._refused = True
-            self._close(self._stdin)
-
-    def output(self) -> Iterator[bytes]:
-        held = bytearray()
-        while self._selector.get_map():
-            for key, _ in self._selector.select():
-                self._meter.ticks += 1
-                if key.fileobj is self._stdin:
-                    self._feed()
-                    continue
-                data = os.read(key.fd, _PIPE_BYTES // 16)
-                if key.fileobj is self._stdout:
-                    held += data
-                else:
-                    self._errors.feed(data)
-                if not data:
-                    self._close(self._stdout if key.fileobj is self._stdout else self._stderr)
-            if len(held) >= _PIPE_BYTES // 2:
-                yield bytes(held)
-                held.clear()
-        yield bytes(held)
-
-    def broke_the_pipe(self) -> bool:
-        """Hadoop does not notice as long as the whole input fits in its write buffer."""
-        while self._refused and self._offered <= _HADOOP_WRITE_BUFFER:
-            chunk = next(self._inputs, None)
-            if chunk is None:
-                return False
-            self._offered += len(memoryview(chunk))
-        return self._refused
