@@ -17,6 +17,7 @@ from localmr.columns.column import Records
 from localmr.meter import Meter
 from localmr.ordering import desc, make_ordering
 from localmr.shuffle.buffer import MapBuffer
+from localmr.shuffle.bundling import records_in
 from localmr.shuffle.frames import file_fetch, read_columns
 from localmr.shuffle.limits import Limits, weight
 from localmr.shuffle.merge import StoredRun, merge
@@ -66,7 +67,7 @@ def main() -> None:
             ]
             began, meter = time.perf_counter(), Meter()
             limits = Limits.within(TASK_MEMORY, None, 256)
-            assert sum(map(len, merge(runs, ORDERING, limits, folder, meter))) == records
+            assert sum(map(records_in, merge(runs, ORDERING, limits, folder, meter))) == records
             label = f"merge, {len(runs)} runs, passes: {meter.facts['merge_passes']}"
             report(label, records, spills, began)
 

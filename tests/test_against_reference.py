@@ -162,6 +162,18 @@ def test_every_way_of_ordering(pairs, layout, name):
     check(pairs, layout, *ORDERS[name])
 
 
+@given(records(composite_keys), layouts, st.sampled_from(list(ORDERS)), st.integers(0, 99))
+def test_keys_that_repeat_in_some_spills_and_not_in_others(pairs, layout, name, seed):
+    chance = random.Random(seed)
+    repeated = [
+        (key, value if seed % 2 else f"{value[0]}{'é' * copy}")
+        for key, value in pairs[:16]
+        for copy in range(chance.choice([1, 1, 30]))
+    ]
+    layout = {**layout, "spill_buffer": chance.choice([12_000, 40_000, 10**6])}
+    check(repeated + pairs[16:], layout, *ORDERS[name])
+
+
 @given(records(st.just(bare)), layouts, st.booleans())
 def test_bare_keys(pairs, layout, total_order):
     check(pairs, layout, {"total_order": total_order})

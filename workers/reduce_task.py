@@ -5,6 +5,7 @@ from __future__ import annotations
 from localmr.columns.codec import pack_column
 from localmr.meter import Meter
 from localmr.shuffle.block import unpack_block
+from localmr.shuffle.bundling import unbundled
 from localmr.shuffle.census import counted
 from localmr.shuffle.contradictions import (
     FirstGroups,
@@ -38,6 +39,7 @@ def run_reduce(assignment: Assignment, connect: Connect, meter: Meter) -> Produc
     first_groups = FirstGroups(stage.reduces)
     if stage.needs_verifying:
         chunks = first_groups.watch(chunks)
+    chunks = unbundled(chunks, stage.limits.block)
     chunks = meter.timed("merge", counted(chunks, sum(run.segment.records for run in runs), meter))
 
     rows = meter.timed("reduce", stage.program.reduce(chunks, meter, stage.limits))

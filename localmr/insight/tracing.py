@@ -23,8 +23,7 @@ from localmr.meter import Meter
 from localmr.options import Options, updated
 from localmr.ordering import WHOLE_KEY, Ordering
 from localmr.runner import running
-from localmr.shuffle.block import KEY, VALUE
-from localmr.shuffle.bundling import unbundled
+from localmr.shuffle.bundling import pairs_in
 from localmr.shuffle.frames import file_fetch, read_columns
 from localmr.shuffle.groups import Chunk
 from localmr.shuffle.limits import Limits
@@ -166,9 +165,8 @@ def _read_spills(folder: Path) -> Iterator[Spilled]:
     for path in sorted(folder.glob("*/map-*/spill-*"), key=numbers):
         spill = open_spill(path)
         for partition, segment in enumerate(spill.segments()):
-            stored = read_columns(file_fetch(path), segment.offset, segment.end)
-            for block in unbundled(stored):
-                for pair in _pairs(block.fields[KEY], block.fields[VALUE]):
+            for block in read_columns(file_fetch(path), segment.offset, segment.end):
+                for pair in _pairs(*pairs_in(block).fields):
                     yield Spilled(*numbers(path), None if spill.samples else partition, pair)
 
 

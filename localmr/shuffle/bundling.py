@@ -5,18 +5,20 @@ Partitioning, the spill and the merge then work for each distinct key, and not f
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
+from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.bundles import BYTES_PER_MEMBER, Bundles, concat_bundles
 from localmr.columns.column import Records, concat, concat_records, tuples
 from localmr.columns.strings import Coded, Strings
 from localmr.ordering import Ordering
-from localmr.shuffle.block import VALUE, Block, Run, sort_columns
+from localmr.shuffle.block import KEY, VALUE, Block, sort_columns
+from localmr.shuffle.groups import Chunk
 from localmr.shuffle.sort import Sorted, identical_starts
 
 _LEAST_MEAN_BUNDLE = 6
@@ -32,6 +34,14 @@ def records_in(block: Column) -> int:
     return len(block if bundles is None else bundles.values)
 
 
+def _heaviest_row(column: Column) -> int:
+    if isinstance(column, Records):
+        return sum(map(_heaviest_row, column.fields))
+    if isinstance(column, Strings) and column.has_dictionary:
+        column = column.dictionary[0]
+    return int(np.max(column.row_bytes()))
+
+
 def bundled(block: Block, rows: Sorted, ordering: Ordering, capacity: int) -> Block | None:
     """In sort order, with no bundle over `capacity` bytes. None if too few keys repeat."""
     keys, values, *derived = block.fields
@@ -39,7 +49,8 @@ def bundled(block: Block, rows: Sorted, ordering: Ordering, capacity: int) -> Bl
     if np.count_nonzero(rows.starts) > most:
         return None
     starts = identical_starts(keys, sort_columns(block, ordering, ordering.sort), rows)
-    starts[:: max(1, capacity // int(np.max(values.row_bytes()) + BYTES_PER_MEMBER))] = True
+    heaviest = _heaviest_row(keys) + _heaviest_row(values) + BYTES_PER_MEMBER
+    starts[:: max(1, capacity // heaviest)] = True
     heads = np.flatnonzero(starts)
     if len(heads) > most:
         return None
@@ -60,19 +71,48 @@ def _cheap_to_repeat(column: Column) -> Column:
     return Coded(*column.dictionary) if type(column) is Strings else column
 
 
-def _records(block: Block, bundles: Bundles, capacity: int) -> Iterator[Block]:
-    heads = tuples(*map(_cheap_to_repeat, block.fields[:VALUE] + block.fields[VALUE + 1 :]))
-    owners = np.repeat(np.arange(len(block)), bundles.counts)
-    pieces = math.ceil(len(owners) * int(np.max(heads.row_bytes())) / capacity)
-    step = math.ceil(len(owners) / pieces)
-    for start in range(0, len(owners), step):
-        end = min(start + step, len(owners))
-        keys, *derived = heads.take(owners[start:end]).fields
-        yield tuples(keys, bundles.values.slice(start, end), *derived)
+class _BundledChunk(Chunk):
+    """Its positions count records, as a plain chunk's do. Keys are repeated only on demand."""
+
+    @property
+    def _bundles(self) -> Bundles:
+        return self.block.fields[VALUE]  # type: ignore[return-value]
+
+    @property
+    def size(self) -> int:
+        return len(self._bundles.values)
+
+    def _rows_at(self, positions: Any) -> Any:
+        return self._bundles.bounds.searchsorted(positions, "right") - 1
+
+    def keys(self) -> Column:
+        rows = np.repeat(np.arange(len(self.block)), self._bundles.counts)
+        return _cheap_to_repeat(self.block.fields[KEY]).take(rows)
+
+    def values(self) -> Column:
+        return self._bundles.values
 
 
-def unbundled(blocks: Iterable[Any], capacity: int = 1 << 20) -> Run:
-    """A row for each record, in blocks whose repeated keys come to about `capacity` at most."""
-    for block in blocks:
-        bundles = bundles_of(block)
-        yield from [block] if bundles is None else _records(block, bundles, capacity)
+def _opened(block: Block, starts: Vector) -> Chunk:
+    bundles = bundles_of(block)
+    if bundles is None:
+        return Chunk(block, starts)
+    return _BundledChunk(block, bundles.bounds.take(starts))
+
+
+def unbundled(chunks: Iterator[Chunk], capacity: int) -> Iterator[Chunk]:
+    """Chunks of records, whose repeated keys come to about `capacity` bytes at most."""
+    for block, starts, _ in chunks:
+        bundles, ends = bundles_of(block), [len(block)]
+        if bundles is not None:
+            shares = np.cumsum(bundles.counts * block.fields[KEY].row_bytes()) // capacity
+            ends[:0] = (np.flatnonzero(np.diff(shares)) + 1).tolist()
+        for start, end in pairwise([0, *ends]):
+            inside = starts[starts.searchsorted(start) : starts.searchsorted(end)]
+            yield _opened(block if len(ends) == 1 else block.slice(start, end), inside - start)
+
+
+def pairs_in(block: Block) -> Records:
+    """The key and value of each record."""
+    chunk = _opened(block, np.empty(0, np.int64))
+    return tuples(chunk.keys(), chunk.values())

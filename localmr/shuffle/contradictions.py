@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from localmr.columns.column import concat_records, nones, tuples
+from localmr.columns.column import concat_records
 from localmr.errors import JobError, brief
 from localmr.ordering import Ordering
-from localmr.shuffle.block import FIRST_DERIVED, KEY, Block, sort_columns
+from localmr.shuffle.block import KEY, Block, sort_columns
 from localmr.shuffle.compare import compare, differences
-from localmr.shuffle.groups import Chunk, group_changes
+from localmr.shuffle.groups import Chunk, group_changes, without_values
 from localmr.shuffle.sort import sort_rows
 
 _REMEMBERED_GROUPS = 128
@@ -28,7 +28,9 @@ def refuse_recurring_groups(chunks: Iterator[Chunk], ordering: Ordering) -> Iter
     seen_bytes = 0
     for chunk in chunks:
         room = _REMEMBERED_GROUPS - len(seen) if seen_bytes < _SAMPLED_BYTES else 0
-        firsts = chunk.block.take(chunk.starts[: max(room, _LATER_GROUPS_PER_CHUNK)])
+        firsts = without_values(chunk.block).take(
+            chunk.starts[: max(room, _LATER_GROUPS_PER_CHUNK)]
+        )
         seen_bytes += firsts.nbytes
         values = sort_columns(firsts, ordering, ordering.group)[0].column.tolist()
         for value, key in zip(values, firsts.fields[KEY].tolist(), strict=True):
@@ -64,8 +66,7 @@ class FirstGroups:
     def watch(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         for chunk in chunks:
             if self._room > 0 and self._bytes_left > 0 and len(chunk.starts):
-                fields = chunk.block.fields
-                keys = tuples(fields[KEY], nones(chunk.size), *fields[FIRST_DERIVED:])
+                keys = without_values(chunk.block)
                 affordable = self._bytes_left * len(keys) // keys.nbytes + 1
                 firsts = keys.take(chunk.starts[: min(self._room, affordable)])
                 self._blocks.append(firsts)

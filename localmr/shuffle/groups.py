@@ -9,9 +9,9 @@ import numpy as np
 
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.columns.column import concat_records
+from localmr.columns.column import concat_records, nones, tuples
 from localmr.ordering import Ordering
-from localmr.shuffle.block import KEY, VALUE, Block, Run, sort_columns
+from localmr.shuffle.block import FIRST_DERIVED, KEY, VALUE, Block, Run, sort_columns
 from localmr.shuffle.sort import changes
 
 
@@ -27,11 +27,14 @@ class Chunk(NamedTuple):
     def size(self) -> int:
         return len(self.block if self.rows is None else self.rows)
 
+    def _rows_at(self, positions: Any) -> Any:
+        return positions if self.rows is None else self.rows[positions]
+
     def keys_at(self, positions: Vector) -> Column:
-        return self.block.fields[KEY].take(positions if self.rows is None else self.rows[positions])
+        return self.block.fields[KEY].take(self._rows_at(positions))
 
     def key(self, position: int) -> Any:
-        return self.block.fields[KEY].item(position if self.rows is None else self.rows[position])
+        return self.block.fields[KEY].item(self._rows_at(position))
 
     def _column(self, field: int) -> Column:
         column = self.block.fields[field]
@@ -61,12 +64,20 @@ def group_changes(block: Block, ordering: Ordering) -> Vector:
     return changes(sort_columns(block, ordering, ordering.group))
 
 
+def without_values(block: Block) -> Block:
+    return tuples(block.fields[KEY], nones(len(block)), *block.fields[FIRST_DERIVED:])
+
+
+def _key_of(block: Block, row: int) -> Block:
+    return without_values(block).take(np.array([row]))
+
+
 def find_groups(run: Run, ordering: Ordering) -> Iterator[Chunk]:
     previous = None
     for block in run:
         begins = np.ones(len(block), np.bool_)
         begins[1:] = group_changes(block, ordering)
         if previous is not None:
-            begins[:1] = group_changes(concat_records([previous, block.slice(0, 1)]), ordering)
-        previous = block.take(np.array([len(block) - 1]))
+            begins[:1] = group_changes(concat_records([previous, _key_of(block, 0)]), ordering)
+        previous = _key_of(block, len(block) - 1)
         yield Chunk(block, np.flatnonzero(begins))

@@ -14,7 +14,7 @@ import numpy as np
 from localmr.meter import Meter
 from localmr.ordering import Ordering
 from localmr.shuffle.block import Block, Run, sort_columns
-from localmr.shuffle.bundling import concat_blocks, records_in, unbundled
+from localmr.shuffle.bundling import concat_blocks, records_in
 from localmr.shuffle.frames import file_fetch, read_columns
 from localmr.shuffle.limits import Limits, Slicer, weight
 from localmr.shuffle.search import SortedBlock
@@ -154,4 +154,4 @@ def merge(
             del rest[:size]
         runs = merged + rest
         meter.facts["merge_passes"] += 1
-    yield from unbundled(_merge_once(runs, ordering, limits), limits.block)
+    yield from _merge_once(runs, ordering, limits)

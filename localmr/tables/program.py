@@ -17,7 +17,7 @@ from localmr.errors import JobError
 from localmr.formats.splits import Split, read_pieces
 from localmr.meter import Meter
 from localmr.ordering import Ordering, Term
-from localmr.shuffle.block import KEY, VALUE
+from localmr.shuffle.block import KEY
 from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import Chunk, group_changes, rejoined
 from localmr.shuffle.limits import Limits
@@ -66,12 +66,6 @@ class SortProgram:
         ends = np.minimum(np.append(-seen, starts) + self.top, np.append(starts, count))
         return stretches(firsts, np.maximum(ends - firsts, 0))
 
-    def _winners(self, chunks: Iterator[Chunk]) -> Iterator[Records]:
-        seen = 0
-        for block, starts, _ in chunks:
-            yield block if self.top is None else block.take(self._best(starts, len(block), seen))
-            seen = len(block) - (int(starts[-1]) if len(starts) else -seen)
-
     def _drop_losers(self, chunks: Iterator[Chunk]) -> Iterator[Records]:
         """A group can begin only where a key does."""
         block, heads, order = rejoined(chunks)
@@ -86,4 +80,11 @@ class SortProgram:
         yield self._drop_losers if self.top else None
 
     def reduce(self, chunks: Iterator[Chunk], meter: Meter, limits: Limits) -> Iterator[Column]:
-        return (block.fields[VALUE] for block in self._winners(chunks) if len(block))
+        seen = 0
+        for chunk in chunks:
+            rows, starts = chunk.values(), chunk.starts
+            if self.top is not None:
+                rows = rows.take(self._best(starts, chunk.size, seen))
+                seen = chunk.size - (int(starts[-1]) if len(starts) else -seen)
+            if len(rows):
+                yield rows
