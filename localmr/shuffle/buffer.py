@@ -81,7 +81,8 @@ class MapBuffer:
         with self._meter.phase("sort"):
             block = pile.take_all()
             self._note_slow_keys(block)
-            return block, sort_rows(sort_columns(block, self._ordering, self._ordering.sort))
+            columns = sort_columns(block, self._ordering, self._ordering.sort)
+            return block, sort_rows(columns, ties=self._combine is not None)
 
     def _settle(self, pile: _Pile) -> None:
         """Combine a pile's records, and add the result to the settled ones."""

@@ -68,23 +68,28 @@ def require_signs(values: list[Any], comparator: Comparator) -> None:
             )
 
 
-def dense_ranks(values: list[Any], bounds: list[int], comparator: Comparator | None) -> list[int]:
-    """Rank the values between each two bounds among themselves; equal values share a rank."""
+def python_ranks(
+    values: list[Any], bounds: list[int], comparator: Comparator | None, ties: bool
+) -> list[int]:
+    """Rank the values between each two bounds among themselves.
+
+    With `ties`, equal values share a rank. Without, the earlier one has the lower.
+    """
     try:
-        return _dense_ranks(sortable(values, comparator), bounds)
+        return _ranks(sortable(values, comparator), bounds, ties)
     except Exception:
         # Again, slowly, to learn which two keys were at fault.
         careful = functools.cmp_to_key(functools.partial(compare, comparator=comparator))
-        return _dense_ranks(list(map(careful, values)), bounds)
+        return _ranks(list(map(careful, values)), bounds, ties)
 
 
-def _dense_ranks(keys: list[Any], bounds: list[int]) -> list[int]:
+def _ranks(keys: list[Any], bounds: list[int], ties: bool) -> list[int]:
     ranks = [0] * len(keys)
     for start, end in pairwise(bounds):
         if end - start > 1:
             rank = 0
             for before, row in pairwise(sorted(range(start, end), key=keys.__getitem__)):
-                if keys[before] < keys[row]:
+                if not ties or keys[before] < keys[row]:
                     rank += 1
                 ranks[row] = rank
     return ranks

@@ -103,9 +103,10 @@ def _merge_once(runs: Sequence[StoredRun], ordering: Ordering, limits: Limits) -
         else:
             block = concat_blocks([part for parts in taken for part in parts])
             del taken
-            order = sort_rows(sort_columns(block, ordering, ordering.sort), merging=True).order
+            columns = sort_columns(block, ordering, ordering.sort)
+            order = sort_rows(columns, merging=True, ties=False).order
             yield from Slicer(block, ordering, limits.block).blocks(order)
-            del block, order
+            del block, columns, order
         cursors = [cursor for cursor in cursors if cursor.held or cursor.unread]
 
 

@@ -16,10 +16,12 @@ from localmr.columns.scalars import FLOAT, INT
 from localmr.columns.strings import Coded, Strings
 from localmr.keys.natural import registered_comparator
 from localmr.shuffle.block import SortColumn
-from localmr.shuffle.compare import dense_ranks, differences, require_signs
+from localmr.shuffle.compare import differences, python_ranks, require_signs
 from localmr.shuffle.digits import float_digits, push_column
 from localmr.shuffle.leaves import identity_leaves, needs_python, order_leaves
 from localmr.shuffle.words import WordSorter
+
+_MOSTLY_DISTINCT = 0.95
 
 
 class Sorted(NamedTuple):
@@ -29,12 +31,17 @@ class Sorted(NamedTuple):
     """True at each position of `order` that does not tie with the one before."""
 
 
-def sort_rows(columns: Sequence[SortColumn], *, merging: bool = False) -> Sorted:
-    """`merging` says that the rows are a few sorted runs, which saves comparator calls."""
-    sorter = WordSorter(len(columns[0].column))
-    for leaf in order_leaves(columns):
+def sort_rows(columns: Sequence[SortColumn], *, merging: bool = False, ties: bool = True) -> Sorted:
+    """Both options save comparator calls.
+
+    `merging` says that the rows are a few sorted runs. Without `ties`, there may be more `starts`.
+    """
+    sorter, leaves = WordSorter(len(columns[0].column)), order_leaves(columns)
+    for leaf in leaves:
         if needs_python(leaf):
-            _push_python_ranks(sorter, leaf, merging)
+            _push_python_ranks(
+                sorter, leaf, merging, ties or leaf.descending or leaf is not leaves[-1]
+            )
         else:
             push_column(sorter, leaf.column, leaf.descending)
     sorter.finish()
@@ -53,14 +60,17 @@ def distinct(*columns: Column) -> tuple[Vector, Vector]:
     return sorter.order[sorter.starts], positions
 
 
-def _push_python_ranks(sorter: WordSorter, leaf: SortColumn, merging: bool) -> None:
+def _push_python_ranks(sorter: WordSorter, leaf: SortColumn, merging: bool, ties: bool) -> None:
     # Only rows that tie so far are compared, as in a tuple, and each distinct value just once.
     groups = sorter.tie_groups()
     if sorter.done:
         return
     column = leaf.column if sorter.tied is None else leaf.column.take(sorter.tied)
     firsts, positions = distinct(Numbers(INT, groups), column)
-    if merging:
+    ties = ties or len(firsts) < _MOSTLY_DISTINCT * len(column)
+    if not ties:
+        firsts = positions = np.arange(len(column))
+    elif merging:
         by_row = np.argsort(firsts)
         firsts, positions = firsts[by_row], np.argsort(by_row)[positions]
     values = column.take(firsts).tolist()
@@ -70,7 +80,7 @@ def _push_python_ranks(sorter: WordSorter, leaf: SortColumn, merging: bool) -> N
         comparator = registered_comparator(type(values[0]))
     if comparator is not None:
         require_signs(values[: min(8, bounds[1])], comparator)
-    ranks = np.array(dense_ranks(values, bounds, leaf.comparator))
+    ranks = np.array(python_ranks(values, bounds, leaf.comparator, ties))
     sorter.push(ranks.take(positions), leaf.descending)
 
 
@@ -108,9 +118,9 @@ def changes(columns: Sequence[SortColumn]) -> Vector:
     leaves = order_leaves(columns)
     changed = _bits_change((leaf.column for leaf in leaves if not needs_python(leaf)), count)
     for column, _, comparator in filter(needs_python, leaves):
-        doubtful = np.flatnonzero(identity_changes(column) & ~changed)
-        if len(doubtful):
-            wanted = np.union1d(doubtful, doubtful + 1)
+        doubts = identity_changes(column) & ~changed
+        if len(doubtful := np.flatnonzero(doubts)):
+            wanted = np.flatnonzero(np.append(doubts, False) | np.append(False, doubts))
             values = column.take(wanted).tolist()
             places = np.searchsorted(wanted, doubtful).tolist()
             lefts, rights = [values[at] for at in places], [values[at + 1] for at in places]
