@@ -1,9 +1,10 @@
 import functools
+import random
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import pytest
-from support import as_pair, error_of, whole_group
+from support import as_pair, error_of, whole_group, write
 
 from localmr import Job, UsageError, count, desc, task
 
@@ -165,3 +166,11 @@ def test_a_reducer_may_reuse_its_row():
             yield row
 
     assert Job(as_pair, reducer).collect([(0, 1), (0, 2)]) == [[0, 1], [0, 1, 2]]
+
+
+def test_as_many_ranges_as_repeated_keys_get_one_key_each():
+    chance = random.Random(1)
+    path = write("in", "".join(f"{chance.randrange(4)}\n" for _ in range(4000)))
+    job = Job(lambda line: [(line, 1)], lambda key, _: [key], total_order=True)
+    parts = job.run(path, "out", reduces=4, maps=1).parts
+    assert [part.read_text() for part in parts] == ["0\n", "1\n", "2\n", "3\n"]

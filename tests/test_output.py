@@ -1,13 +1,17 @@
+import errno
 import json
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from datetime import date
+from itertools import count
 from pathlib import Path
 
 import pytest
 from support import by_line, error_of, output_text, parts, saved_counters, write
 
-from localmr import Job
+from localmr import Job, JobError
 
 copy = Job(by_line, lambda line, _: [line])
 
@@ -141,3 +145,29 @@ def test_an_old_output_is_put_back_after_a_death_between_the_renames():
 def test_without_an_output_rows_go_to_standard_output(capfd):
     copy.run(write("in", "b\na\n"))
     assert capfd.readouterr() == ("a\nb\n", "")
+
+
+@pytest.mark.skipif(sys.version_info[:2] == (3, 12), reason="it may refuse to fork by then")
+def test_a_large_part_from_a_thread_that_outlives_the_main_one():
+    write("in", "a\n" * 2000)
+    program = """if True:
+        import threading, localmr
+        def run():
+            threading.main_thread().join()
+            localmr.Job(lambda line: [(line, "x" * 10_000)]).run("in", "out")
+        threading.Thread(target=run).start()
+    """
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert Path("out/part-r-00000").stat().st_size > 20_000_000
+
+
+def test_a_sync_that_fails_in_the_background_fails_the_job(monkeypatch):
+    def failing_once(descriptor, calls=count()):  # noqa: B008
+        if not next(calls):
+            raise OSError(errno.EIO, "Input/output error")
+
+    write("in", "a\n" * 2000)
+    monkeypatch.setattr(os, "fsync", failing_once)
+    with pytest.raises(JobError, match="Input/output error"):
+        Job(lambda line: [(line, "x" * 10_000)]).run("in", "out", max_attempts=1)
+    assert not Path("out").exists()

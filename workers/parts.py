@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from localmr.columns.base import Column
+from localmr.errand import Errand
 from localmr.formats.commit import sync
 from localmr.formats.objects import RowFiles
 from localmr.formats.shared_file import SharedFile
@@ -19,18 +20,16 @@ _SYNC_EVERY = 8 << 20
 
 def _syncing(rows: Iterator[Column], path: Path) -> Iterator[Column]:
     """Lets the disk work while a file is written, so that the last sync finds little to do."""
-    with ThreadPoolExecutor(1) as background:
-        unsynced = 0
-        syncs: list[Future[None]] = []
-        for column in rows:
-            yield column
-            unsynced += column.nbytes
-            idle = not syncs or syncs[-1].done()
-            if unsynced > _SYNC_EVERY and idle and path.exists():
-                syncs.append(background.submit(sync, path))
-                unsynced = 0
-        for finished in syncs:
-            finished.result()  # A failed write is reported to one sync only.
+    unsynced = 0
+    syncs: list[Errand] = []
+    for column in rows:
+        yield column
+        unsynced += column.nbytes
+        if unsynced > _SYNC_EVERY and not (syncs and syncs[-1].is_alive()) and path.exists():
+            syncs.append(Errand(partial(sync, path)))
+            unsynced = 0
+    for errand in syncs:
+        errand.finish()  # A failed write is reported to one sync only.
 
 
 def write_part(

@@ -7,9 +7,10 @@ import os
 import re
 import shutil
 import tempfile
-import threading
+from functools import partial
 from pathlib import Path
 
+from localmr.errand import Errand
 from localmr.errors import UsageError
 from localmr.formats.commit import recover
 from localmr.formats.locks import FolderLock
@@ -45,7 +46,7 @@ class Workspace:
         self._lock = lock
         self.path = lock.path
         self._names = 0
-        self._removals: list[threading.Thread] = []
+        self._removals: list[Errand] = []
 
     def new_path(self, stem: str) -> Path:
         self._names += 1
@@ -57,10 +58,9 @@ class Workspace:
 
     def discard(self, path: Path) -> None:
         """Delete a folder while the run goes on. It takes a thread, so no fork may follow."""
-        self._removals.append(threading.Thread(target=shutil.rmtree, args=(path, True)))
-        self._removals[-1].start()
+        self._removals.append(Errand(partial(shutil.rmtree, path, ignore_errors=True)))
 
     def close(self) -> None:
         for removal in self._removals:
-            removal.join()
+            removal.finish()
         self._lock.remove()

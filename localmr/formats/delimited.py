@@ -138,11 +138,11 @@ class DelimitedSource(TextSource):
     def _unquoted_before(self, known: int, offset: int) -> int:
         """A place from `known` on that is outside quotes, and as near to `offset` as is sure."""
         start = max(known, offset - _SAMPLE_BYTES)
-        sure = last_sure_cell(b"".join(self.read_bytes(start, offset, CHUNK_BYTES)), self.separator)
-        if sure is not None:
+        nearby = b"".join(self.read_bytes(start, offset, CHUNK_BYTES))
+        if (sure := last_sure_cell(nearby, self.separator)) is not None:
             return start + sure
         has_quotes = any(b'"' in part for part in self.read_bytes(known, offset, CHUNK_BYTES))
-        return known if has_quotes else offset - 1
+        return known if has_quotes else offset - 1 - nearby.endswith(b"\r\n")
 
     def _next_record(self, known: int, offset: int) -> int:
         start = self._unquoted_before(known, offset)

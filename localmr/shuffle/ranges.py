@@ -50,7 +50,7 @@ def sample_keys(block: Block, order: Vector, starts: list[BlockStart], reduces: 
     """
     kept = [block.fields[KEY], *block.fields[FIRST_DERIVED:]]
     affordable = _SAMPLE_BYTES * len(block) // sum(column.nbytes for column in kept)
-    count = max(1, min(len(block), affordable, max(256, 32 * reduces)))
+    count = max(1, min(records_in(block), affordable, max(256, 32 * reduces)))
     ends = np.arange(1, count + 1) * records_in(block) // count
     places = np.array(starts).T
     holders = np.searchsorted(places[1], ends - 1, side="right") - 1
