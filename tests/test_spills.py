@@ -64,7 +64,7 @@ def test_a_spill_is_plain_msgpack_as_documented(pairs):
     while unpacker.tell() < len(data):
         offset = unpacker.tell()
         items[offset] = unpacker.unpack()
-    assert items.pop(0) == ["localmr-spill", 1]
+    assert items.pop(0) == ["localmr-spill", 2]
     index = msgpack.unpackb(items[items.pop(len(data) - 9)][3])
     for offset, (checksum, _, _, payload) in items.items():
         assert (

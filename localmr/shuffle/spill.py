@@ -17,7 +17,7 @@ from localmr.errors import DamagedDataError
 from localmr.shuffle.bundling import records_in
 from localmr.shuffle.frames import column_frame, file_fetch, frame_header, read_frames
 
-MAGIC = msgpack.packb(["localmr-spill", 1])
+MAGIC = msgpack.packb(["localmr-spill", 2])
 _FOOTER = struct.Struct(">BQ")
 
 
@@ -75,7 +75,7 @@ class SpillWriter:
 def open_spill(path: Path) -> Spill:
     fetch, size = file_fetch(path), path.stat().st_size
     if size < len(MAGIC) + _FOOTER.size or fetch(0, len(MAGIC)) != MAGIC:
-        raise DamagedDataError(f"{path} is not a localmr spill file")
+        raise DamagedDataError(f"{path} is not a localmr spill file of this release")
     marker, offset = _FOOTER.unpack(fetch(size - _FOOTER.size, _FOOTER.size))
     if marker != 0xCF or offset >= size - _FOOTER.size:
         raise DamagedDataError(f"{path} is cut short: it has no index")
