@@ -7,6 +7,7 @@ keep them.
 
 from __future__ import annotations
 
+import fcntl
 import os
 import socket
 import threading
@@ -77,3 +78,12 @@ def write_all(descriptor: int, data: bytes | memoryview) -> None:
     view = memoryview(data)
     while view:
         view = view[os.write(descriptor, view) :]
+
+
+def widen_pipe(descriptor: int, size: int) -> bool:
+    """False where the system cannot, or the user's quota for pipes is spent."""
+    try:
+        fcntl.fcntl(descriptor, fcntl.F_SETPIPE_SZ, size)
+    except (AttributeError, OSError):
+        return False
+    return True

@@ -122,7 +122,10 @@ class Runner:
 
     def _put_away(self, spills: Path, stage: int, last: bool) -> None:
         if not self.options.keep_spills:
-            self.workspace.discard(spills) if last else shutil.rmtree(spills, ignore_errors=True)
+            if last:
+                self.workspace.discard(spills)
+            else:
+                shutil.rmtree(spills, ignore_errors=True)
             return
         if self.kept_spills is None:
             beside = self.workspace.path.parent

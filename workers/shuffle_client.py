@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import fcntl
 import os
 import socket
 from collections.abc import Mapping
@@ -27,8 +25,7 @@ class ShuffleClient:
     def _open(self, node: int) -> tuple[int, int]:
         their_requests, requests = descriptors.pipe()
         replies, their_replies = descriptors.pipe()
-        with contextlib.suppress(AttributeError, OSError):
-            fcntl.fcntl(replies, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        descriptors.widen_pipe(replies, _PIPE_BYTES)
         with socket.socket(fileno=os.dup(self._servers[node])) as server:
             try:
                 socket.send_fds(server, [b"\0"], [their_requests, their_replies])

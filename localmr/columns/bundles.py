@@ -26,7 +26,7 @@ def stretches(starts: Vector, counts: Vector) -> Vector:
 
 
 class Bundles(Column):
-    """Row i holds the values from `bounds[i]` to `bounds[i + 1]`. None is empty."""
+    """Row i holds the values from `bounds[i]` to `bounds[i + 1]`. No row is empty."""
 
     shape = None
 

@@ -24,7 +24,7 @@ from localmr.formats.splits import TABLE_BYTES, Batch
 
 CHUNK_BYTES = 256 << 10
 SPREADSHEETS = (".xlsx", ".xls", ".ods")
-_LINE_END = re.compile(rb"\r\n?|\n")
+LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def count_lines(data: bytes) -> int:
@@ -132,7 +132,7 @@ class TextSource(FileSource):
 
     def _next_line(self, offset: int) -> int:
         for part in self.read_bytes(offset, min(self.size, offset + MAX_RECORD_BYTES), 8192):
-            if found := _LINE_END.search(part):
+            if found := LINE_END.search(part):
                 offset += found.end()
                 half = found.group() == b"\r" and found.end() == len(part)
                 return offset + (half and b"\n" in self.read_bytes(offset, offset + 1, 1))

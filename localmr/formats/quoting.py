@@ -52,7 +52,7 @@ class Quotes:
     A quote inside an unquoted cell, as in `5" pipe`, is an ordinary character.
     """
 
-    def __init__(self, data: bytes = b"", separator: bytes = b"") -> None:
+    def __init__(self, data: bytes, separator: bytes) -> None:
         self.found = b'"' in data
         self.unclosed: int | None = None
         """The position of a quote that is still open at the end."""
@@ -105,4 +105,5 @@ def line_ends(data: bytes) -> Vector:
 
 def record_ends(data: bytes, quotes: Quotes | None = None) -> Vector:
     """The position just after each line end that is outside quotes."""
-    return (quotes or Quotes()).unquoted(line_ends(data)) + 1
+    is_end = line_ends(data)
+    return (np.flatnonzero(is_end) if quotes is None else quotes.unquoted(is_end)) + 1

@@ -33,7 +33,9 @@ class SharedFile:
     def part_name(self, kind: str, number: int) -> str:
         return hadoop_part_name(kind, number)
 
-    def write(self, path: Path, rows: Iterator[Column], before: Callable[[], int] = int) -> None:
+    def write(
+        self, path: Path, rows: Iterator[Column], before: Callable[[], int] = lambda: 0
+    ) -> None:
         """`before` gives the bytes of all earlier ranges, once there is a first row."""
         start = end = 0
         with open(self.path, "r+b") as file:

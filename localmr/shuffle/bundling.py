@@ -15,9 +15,10 @@ from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.bundles import BYTES_PER_MEMBER, Bundles, concat_bundles
 from localmr.columns.column import Records, concat, concat_records, tuples
-from localmr.columns.strings import Coded, Strings
+from localmr.columns.strings import Strings
 from localmr.ordering import Ordering
 from localmr.shuffle.block import KEY, VALUE, Block, sort_columns
+from localmr.shuffle.digits import with_codes
 from localmr.shuffle.groups import Chunk
 from localmr.shuffle.sort import Sorted, identical_starts
 
@@ -54,7 +55,8 @@ def bundled(block: Block, rows: Sorted, ordering: Ordering, capacity: int) -> Bl
     heads = np.flatnonzero(starts)
     if len(heads) > most:
         return None
-    keys, *derived = (column.take(rows.order.take(heads)) for column in (keys, *derived))
+    firsts = rows.order.take(heads)
+    keys, *derived = (column.take(firsts) for column in (keys, *derived))
     return tuples(keys, Bundles(values, np.append(heads, len(block)), rows.order), *derived)
 
 
@@ -63,12 +65,6 @@ def concat_blocks(blocks: Sequence[Block]) -> Block:
         return concat_records(blocks)
     keys, values, *derived = zip(*(block.fields for block in blocks), strict=True)
     return tuples(concat(keys), concat_bundles(values), *map(concat, derived))
-
-
-def _cheap_to_repeat(column: Column) -> Column:
-    if isinstance(column, Records):
-        return Records(column.shape, list(map(_cheap_to_repeat, column.fields)))
-    return Coded(*column.dictionary) if type(column) is Strings else column
 
 
 class _BundledChunk(Chunk):
@@ -87,7 +83,7 @@ class _BundledChunk(Chunk):
 
     def keys(self) -> Column:
         rows = np.repeat(np.arange(len(self.block)), self._bundles.counts)
-        return _cheap_to_repeat(self.block.fields[KEY]).take(rows)
+        return with_codes(self.block.fields[KEY], always=True).take(rows)
 
     def values(self) -> Column:
         return self._bundles.values

@@ -33,11 +33,11 @@ def is_repetitive(column: Strings) -> bool:
     return collisions * count > 2.5 * size * size
 
 
-def with_codes(column: Column) -> Column:
-    """Repetitive strings as codes, which are cheaper to move and to make objects of."""
+def with_codes(column: Column, always: bool = False) -> Column:
+    """Repetitive strings (or all) as codes, which are cheaper to move and to make objects of."""
     if isinstance(column, Records):
-        return Records(column.shape, list(map(with_codes, column.fields)))
-    if type(column) is Strings and is_repetitive(column):
+        return Records(column.shape, [with_codes(field, always) for field in column.fields])
+    if type(column) is Strings and (always or is_repetitive(column)):
         return Coded(*column.dictionary)
     return column
 

@@ -15,6 +15,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import IO, Any
 
+from localmr.descriptors import widen_pipe
 from localmr.meter import Meter
 
 PIPE_BYTES = 512 << 10
@@ -47,14 +48,6 @@ class ErrorStream:
                 print(text, file=sys.stderr)
 
 
-def _widen(pipe: IO[bytes]) -> bool:
-    try:
-        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
-    except (AttributeError, OSError):
-        return False
-    return True
-
-
 def _unread(pipe: IO[bytes]) -> int:
     return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
 
@@ -80,7 +73,7 @@ class Exchange:
         self._refused = False
         self._selector = selectors.PollSelector()
         os.set_blocking(self._stdin.fileno(), False)
-        self._is_wide = _widen(self._stdout) and _widen(self._stdin)
+        self._is_wide = all(widen_pipe(p.fileno(), PIPE_BYTES) for p in (self._stdout, self._stdin))
         self._selector.register(self._stdin, selectors.EVENT_WRITE)
         self._selector.register(self._stdout, selectors.EVENT_READ)
         self._selector.register(self._stderr, selectors.EVENT_READ)

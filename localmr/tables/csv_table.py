@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,13 +17,11 @@ from localmr.columns.scalars import BYTES
 from localmr.columns.strings import Strings
 from localmr.errors import JobError, UsageError
 from localmr.formats.delimited import DelimitedSource
-from localmr.formats.lines import Chunk
+from localmr.formats.lines import LINE_END, Chunk
 from localmr.formats.quoting import CR, LF, QUOTE, Quotes, line_ends
 from localmr.formats.splits import Batch, Piece
 from localmr.tables.keys import Request, position_of
 from localmr.tables.table import Rows, Table
-
-_LINE_END = re.compile(rb"\r\n?|\n")
 
 
 class _Grid:
@@ -114,7 +111,7 @@ class CsvTable(Table):
         self._positions = [position_of(request.column, names, first.name) for request in requests]
         start = next(first.chunks(0, first.size)).data
         self._line_end = (
-            _LINE_END.findall(first.header[-2:]) or _LINE_END.findall(start) or [b"\n"]
+            LINE_END.findall(first.header[-2:]) or LINE_END.findall(start) or [b"\n"]
         )[0]
         self.header = self._ended(first.header) if first.header else b""
 
