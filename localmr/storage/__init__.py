@@ -1,0 +1,1 @@
+"""Where files are, and how a job's output comes to be published."""
