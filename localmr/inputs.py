@@ -7,13 +7,13 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from localmr.cluster.workspace import Workspace
 from localmr.errors import UsageError, brief
 from localmr.formats.choice import file_source
 from localmr.formats.objects import item_source
 from localmr.formats.paths import list_inputs, rereadable, shown_name
 from localmr.formats.splits import Source
 from localmr.options import Formats
+from localmr.storage.workspace import Workspace
 
 
 def _by_label(given: Any, labels: Collection[str | None]) -> dict[str | None, Any]:

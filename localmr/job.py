@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -13,7 +12,7 @@ from localmr.errors import UsageError, brief, without_engine_frames
 from localmr.formats.choice import output_format
 from localmr.formats.console import print_parts
 from localmr.formats.objects import RowFiles, RowFileSource, read_rows
-from localmr.formats.paths import PathLike
+from localmr.formats.paths import PathLike, output_path
 from localmr.functions.batches import BatchMapper
 from localmr.functions.calling import require_definition
 from localmr.functions.program import PythonProgram
@@ -61,9 +60,7 @@ class Pipeline:
         refuse_unknown(options, Options, Formats)
         inputs = Inputs(input, self.jobs[0].program.mappers, paths=True)
         writer = output_format(updated(self.jobs[-1].formats, options))
-        if output is not None and (not isinstance(output, str | os.PathLike) or output == ""):
-            raise UsageError(f"the output must be a folder's path, not {brief(output)}")
-        target = None if output in (None, "-") else Path(output).expanduser()
+        target = output_path(output)
         settings = updated(Options(), options)
         with running(self.name or "job", settings, target, inputs.files, observer) as runner:
             if target is not None:

@@ -8,6 +8,13 @@ from pathlib import Path
 from localmr.cluster.history import HistoryEvent
 
 
+class Counters(dict[str, int]):
+    """A counter that was never counted is 0."""
+
+    def __missing__(self, name: str) -> int:
+        return 0
+
+
 @dataclass(frozen=True)
 class Result:
     output: Path | None

@@ -5,30 +5,30 @@ from __future__ import annotations
 import json
 import math
 import shutil
-import signal
 import tempfile
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
-from types import FrameType
 
 from localmr.cluster.engine import Cluster, Folders
 from localmr.cluster.history import FORMAT_VERSION, History, Observer
 from localmr.cluster.local import LocalCluster
-from localmr.cluster.workspace import Workspace
-from localmr.errors import JobError
-from localmr.formats.commit import METADATA, StagedOutput
+from localmr.errors import JobError, UsageError
 from localmr.formats.splits import Source, Split, plan_splits, whole
 from localmr.meter import HADOOP_COUNTERS
 from localmr.options import Options
 from localmr.ordering import Ordering
-from localmr.result import Result
+from localmr.result import Counters, Result
 from localmr.shuffle.limits import Limits
 from localmr.stage import OutputFormat, Program, Stage
+from localmr.storage.commit import StagedFolder, StagedOutput
+from localmr.storage.disk import local_path
+from localmr.storage.manifest import COUNTERS, METADATA, Manifest
+from localmr.storage.signals import uninterrupted, unwinding_on_termination
+from localmr.storage.workspace import Workspace
 
 _SPLIT_BYTES = 128 << 20
 _LEAST_BUFFER = 16 << 20
@@ -52,6 +52,7 @@ class Runner:
         self.parts: list[Path] = []
         self.counters: Counter[str] = Counter()
         self._output = output
+        self._manifest: Manifest = {}
         self._cluster = cluster
         self._stages = 0
         self.kept_spills: Path | None = None
@@ -114,6 +115,9 @@ class Runner:
         self.parts, counters = self._cluster.run(stage, folders, last and not number)
         stage.output.reconcile(self.parts)
         self.parts = [part for part in self.parts if part.exists()]
+        self._manifest = {
+            str(part.relative_to(folders.parts)): part.stat().st_size for part in self.parts
+        }
         self._put_away(folders.spills, number, last)
         counters = _in_order(counters, reduces)
         self.history.record("stage_ended", stage=number, counters=counters)
@@ -139,13 +143,14 @@ class Runner:
         if output is not None:
             metadata = output.new / METADATA
             metadata.mkdir()
-            (metadata / "counters.json").write_text(json.dumps(counters, indent=1) + "\n")
+            (output.new / COUNTERS).write_text(json.dumps(counters, indent=1) + "\n")
             self.history.write(metadata)
-            output.commit()
+            with uninterrupted():
+                output.commit(self._manifest)
         return Result(
             output.shown if output else None,
-            [output.shown / part.name for part in self.parts] if output else [],
-            counters,
+            [output.shown / name for name in self._manifest] if output else [],
+            Counters(counters),
             self.history.now(),
             self.history.events,
             self.kept_spills,
@@ -173,26 +178,29 @@ def _in_order(counters: Counter[str], reduces: int) -> Counter[str]:
     return Counter({name: counters[name] for name in names})
 
 
-def _exit_on_signal(number: int, frame: FrameType | None) -> None:
-    raise SystemExit(128 + number)
-
-
-@contextmanager
-def _unwinding_on_termination() -> Iterator[None]:
-    """Let SIGTERM and SIGHUP clean up as Ctrl-C does, unless the program handles them itself."""
-    in_main_thread = threading.current_thread() is threading.main_thread()
-    numbers = [
-        number
-        for number in (signal.SIGTERM, signal.SIGHUP)
-        if in_main_thread and signal.getsignal(number) == signal.SIG_DFL
-    ]
-    for number in numbers:
-        signal.signal(number, _exit_on_signal)
-    try:
-        yield
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+def _claim_folders(
+    options: Options,
+    output: Path | None,
+    stage_output: Callable[[Path], StagedOutput],
+    resources: ExitStack,
+) -> tuple[StagedOutput | None, Workspace]:
+    """A signal that came between making a folder and arranging its removal would leak it."""
+    staged, tmp_dir = None, local_path(options.tmp_dir) if options.tmp_dir else None
+    if output and tmp_dir and tmp_dir.resolve().is_relative_to(output.resolve()):
+        raise UsageError(f"--tmp-dir {tmp_dir} must be outside the output {output}")
+    with uninterrupted():
+        folders = ExitStack()
+        resources.callback(uninterrupted()(folders.close))
+        if output is not None:
+            staged = stage_output(output)
+            folders.callback(staged.close)
+            if options.engine == "spark":  # Executors see the output's folder, not $TMPDIR.
+                tmp_dir = tmp_dir or staged.staging
+        workspace = Workspace(tmp_dir)
+        folders.callback(workspace.close)
+        if staged is not None:
+            workspace.remember_staging(staged.staging)
+    return staged, workspace
 
 
 def _keep_history(history: History, error: JobError) -> None:
@@ -213,23 +221,19 @@ def running(
     observer: Observer | None = None,
     *,
     keep_history: bool = True,
-    stage_output: type[StagedOutput] = StagedOutput,
+    stage_output: type[StagedOutput] = StagedFolder,
 ) -> Iterator[Runner]:
     """However the block is left, no process or temporary file outlives it."""
     history = History(observer)
     try:
         with ExitStack() as resources:
-            resources.enter_context(_unwinding_on_termination())
-            staged, tmp_dir = None, options.tmp_dir
-            if output is not None:
-                staged = stage_output(output, options.overwrite, inputs)
-                resources.callback(staged.close)
-                if options.engine == "spark":  # Executors see the output's folder, not $TMPDIR.
-                    tmp_dir = tmp_dir or staged.staging
-            workspace = Workspace(tmp_dir)
-            resources.callback(workspace.close)
-            if staged is not None:
-                workspace.remember_staging(staged.staging)
+            resources.enter_context(unwinding_on_termination())
+            staged, workspace = _claim_folders(
+                options,
+                output,
+                lambda path: stage_output(path, options.overwrite, inputs),
+                resources,
+            )
             cluster = _cluster(name, options, history, workspace, resources)
             runner = Runner(options, workspace, history, staged, cluster)
             history.record(

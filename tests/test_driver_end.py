@@ -7,6 +7,7 @@ import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from glob import glob
 
 import psutil
 import pytest
@@ -76,10 +77,10 @@ def test_after_sigkill_nothing_lives_on_and_a_later_run_sweeps_up(private_folder
         driver.kill()
     wait_until(lambda: all(map(is_gone, descendants)))
     assert not os.path.exists("out")
-    assert os.listdir(private_folders) and os.path.exists(".out.localmr-staging")
+    assert os.listdir(private_folders) and glob(".out.*.localmr-staging")
     Job(by_line).run("in", "elsewhere")
     assert os.listdir(private_folders) == []
-    assert not os.path.exists(".out.localmr-staging")
+    assert not glob(".out.*.localmr-staging")
 
 
 def test_a_live_run_is_left_alone_and_its_output_cannot_be_shared():

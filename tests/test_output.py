@@ -134,14 +134,6 @@ def test_a_folder_that_appears_during_the_job_is_not_replaced():
     assert os.listdir("out") == ["mine"]
 
 
-def test_an_old_output_is_put_back_after_a_death_between_the_renames():
-    copy.run(write("in", "old\n"), "out")
-    os.makedirs(".out.localmr-staging/new")
-    os.rename("out", ".out.localmr-staging/old")
-    assert "already exists" in error_of(copy.run, "in", "out")
-    assert output_text("out") == "old\n"
-
-
 def test_without_an_output_rows_go_to_standard_output(capfd):
     copy.run(write("in", "b\na\n"))
     assert capfd.readouterr() == ("a\nb\n", "")

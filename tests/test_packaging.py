@@ -27,7 +27,7 @@ def test_workers_is_imported_only_through_localmr():
 
 
 def test_the_core_imports_no_feature():
-    core = ("columns", "keys", "shuffle", "formats", "functions", "cluster")
+    core = ("columns", "keys", "shuffle", "formats", "functions", "cluster", "storage")
     features = tuple(f"localmr.{name}." for name in FEATURES)
     for path in sources("workers", *(f"localmr/{name}" for name in core)):
         assert not any(name.startswith(features) for name in imports_of(path)), path
@@ -36,6 +36,12 @@ def test_the_core_imports_no_feature():
 def test_the_shuffle_knows_nothing_of_processes_or_file_formats():
     above = ("localmr.cluster", "localmr.workers", "localmr.formats", "localmr.functions")
     for path in sources("localmr/shuffle", "localmr/columns", "localmr/keys"):
+        assert not any(name.startswith(above) for name in imports_of(path)), path
+
+
+def test_storage_knows_nothing_of_formats_or_tasks():
+    above = ("localmr.cluster", "localmr.workers", "localmr.formats", "localmr.shuffle")
+    for path in sources("localmr/storage"):
         assert not any(name.startswith(above) for name in imports_of(path)), path
 
 

@@ -314,3 +314,14 @@ def test_what_is_missing_is_named(monkeypatch):
     monkeypatch.setattr("importlib.util.find_spec", lambda name: True)
     monkeypatch.setenv("JAVA_HOME", "nowhere")
     assert "needs Java 17" in error_of(job.collect, [], engine="spark")
+
+
+@needs_java
+def test_the_callers_job_group_reaches_spark(spark):
+    context = spark.sparkContext
+    context.setJobGroup("nightly", "the caller's")
+    try:
+        Job(as_pair).collect([(1, 2)], engine="spark", maps=1, reduces=0)
+    finally:
+        context._jsc.clearJobGroup()
+    assert context.statusTracker().getJobIdsForGroup("nightly")

@@ -12,6 +12,7 @@ from localmr.errors import JobError
 from localmr.shuffle.frames import Fetch
 from localmr.shuffle.spill import Spill
 from localmr.stage import Stage
+from localmr.storage.manifest import Manifest
 from localmr.workers.sabotage import Sabotage
 
 Connect = Callable[[int, str], Fetch]
@@ -33,7 +34,7 @@ class Assignment:
     scratch: Path
     """A folder of the attempt's own on its node, which it must create."""
     part: Path
-    """Where to write output rows."""
+    """The attempt's own folder for output files, in one that all of the stage's tasks see."""
     map_outputs: Sequence[MapOutput] = ()
     cuts: bytes | None = None
     first_groups: Sequence[tuple[int, bytes]] = ()
@@ -59,6 +60,11 @@ class Outcome:
     lost_node: int | None = None
     counters: dict[str, int] = field(default_factory=dict)
     measurements: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def manifest(self) -> Manifest:
+        """The output files that the attempt wrote. The history keeps it too."""
+        return dict(self.measurements.get("files", ()))
 
     def as_fields(self) -> dict[str, Any]:
         """As the history tells it."""

@@ -1,4 +1,4 @@
-"""Writes an attempt's part file."""
+"""Writes an attempt's part file, and enters it in the attempt's manifest."""
 
 from __future__ import annotations
 
@@ -8,11 +8,11 @@ from pathlib import Path
 
 from localmr.columns.base import Column
 from localmr.errand import Errand
-from localmr.formats.commit import sync
 from localmr.formats.objects import RowFiles
 from localmr.formats.shared_file import SharedFile
 from localmr.meter import Meter
 from localmr.shuffle.ranges import KeyRange
+from localmr.storage.disk import sync
 from localmr.workers.assignment import Assignment
 
 _SYNC_EVERY = 8 << 20
@@ -39,7 +39,9 @@ def write_part(
     meter: Meter,
     key_range: KeyRange | None = None,
 ) -> None:
-    stage, output, part = assignment.stage, assignment.stage.output, assignment.part
+    stage, output = assignment.stage, assignment.stage.output
+    name = output.part_name(*assignment.attempt.task)
+    part = assignment.part / name
     path = output.path if isinstance(output, SharedFile) else part
 
     def counted() -> Iterator[Column]:
@@ -48,6 +50,7 @@ def write_part(
             yield column
 
     with meter.phase("write"):
+        assignment.part.mkdir(exist_ok=True)
         if isinstance(output, SharedFile):
             output.write(part, counted(), lambda: key_range.passed if key_range else 0)
             written = output.bytes_in(part, assignment.attempt.task.number)
@@ -56,5 +59,6 @@ def write_part(
             written = part.stat().st_size
         if stage.durable:
             sync(path)
+    meter.facts.setdefault("files", {})[name] = written
     if not isinstance(output, RowFiles):
         meter.counters["BYTES_WRITTEN"] += written

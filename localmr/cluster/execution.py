@@ -33,6 +33,7 @@ from localmr.cluster.messages import (
 from localmr.cluster.scheduler import Policy, Scheduler
 from localmr.errors import JobError
 from localmr.stage import Stage
+from localmr.storage.commit import commit_task
 from localmr.workers.assignment import Assignment, MapOutput, Outcome, Product
 
 
@@ -58,6 +59,7 @@ class StageExecution:
         self._assignments: dict[Attempt, Assignment] = {}
         self._map_outputs: dict[int, MapOutput] = {}
         self._outcomes: dict[Task, Outcome] = {}
+        self._files: dict[Task, list[Path]] = {}
         for node in range(policy.nodes):
             self._node_folder(node).mkdir(parents=True)
 
@@ -77,14 +79,10 @@ class StageExecution:
         for task, outcome in sorted(self._outcomes.items()):
             if task.kind in (MAP, REDUCE):
                 counters.update(outcome.counters)
-        writers = sorted(task for task in self._outcomes if task.kind == self._writer)
-        return [self._part_path(task) for task in writers], counters
+        return [file for task in sorted(self._files) for file in self._files[task]], counters
 
     def _node_folder(self, node: int) -> Path:
         return self._spills / f"node-{node}"
-
-    def _part_path(self, task: Task) -> Path:
-        return self._parts / self._stage.output.part_name(task.kind, task.number)
 
     def _record(self, event: str, attempt: Attempt, **fields: Any) -> None:
         self._history.record(event, **attempt.as_fields(), **fields)
@@ -157,7 +155,7 @@ class StageExecution:
 
     def _launch(self, launch: Launch) -> None:
         attempt, kind = launch.attempt, launch.attempt.task.kind
-        fetches = kind in (CUT, REDUCE)
+        sources = sorted(self._map_outputs) if kind in (CUT, REDUCE) else []
         reduces = range(self._stage.reduces if kind == VERIFY else 0)
         first_groups = [(number, self._product(Task(REDUCE, number)).keys) for number in reduces]
         sabotage, faults = self._faults.sabotage(launch)
@@ -168,7 +166,7 @@ class StageExecution:
             launch.node,
             scratch=self._node_folder(launch.node) / attempt.folder_name,
             part=self._drafts / attempt.folder_name,
-            map_outputs=[output for _, output in sorted(self._map_outputs.items()) if fetches],
+            map_outputs=[self._map_outputs[number] for number in sources],
             cuts=self._product(Task(CUT, 0)).keys,
             first_groups=[(number, keys) for number, keys in first_groups if keys],
             sabotage=sabotage,
@@ -185,7 +183,8 @@ class StageExecution:
     def _commit(self, attempt: Attempt) -> None:
         assignment, task = self._assignments[attempt], attempt.task
         if task.kind == self._writer:
-            assignment.part.rename(self._part_path(task))
+            manifest = self._outcomes[task].manifest
+            self._files[task] = commit_task(assignment.part, manifest, self._parts)
         if task.kind == MAP and self._stage.reduces:
             spills = self._product(task).spills
             self._map_outputs[task.number] = MapOutput(attempt, assignment.node, spills)
@@ -197,4 +196,4 @@ class StageExecution:
     def _clear(self, attempt: Attempt) -> None:
         assignment = self._assignments.pop(attempt)
         shutil.rmtree(assignment.scratch, ignore_errors=True)
-        assignment.part.unlink(missing_ok=True)
+        shutil.rmtree(assignment.part, ignore_errors=True)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import threading
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -24,6 +23,7 @@ from localmr.spark.session import cause_of, spark_context
 from localmr.spark.shipping import Shipper
 from localmr.spark.tasks import FAILURE_MARK, NEEDS_RANGES, PLAN_FILE, Plan, Win
 from localmr.stage import Stage
+from localmr.storage.commit import commit_task
 
 _POLL_SECONDS = 0.05
 _CANCEL_SECONDS = 5
@@ -79,6 +79,8 @@ class _StageRun:
 
     def _wins(self, rdd: Any) -> list[Win]:
         """Spark's call blocks, so it gets a thread while this one follows the journal."""
+        from pyspark import InheritableThread
+
         tag, chronicle = f"localmr-{uuid.uuid4()}", self._chronicle
         result: Future[list[Win]] = Future()
 
@@ -89,7 +91,8 @@ class _StageRun:
             except Exception as error:
                 result.set_exception(JobError(_message(error)))
 
-        threading.Thread(target=collect, daemon=True).start()
+        # A plain thread would lose the caller's job group, scheduler pool and other properties.
+        InheritableThread(target=collect, daemon=True).start()
         try:
             while not wait([result], _POLL_SECONDS).done and not chronicle.doom:
                 self._catch_up()
@@ -175,8 +178,7 @@ class SparkCluster:
             raise JobError(self._shipper.with_own_paths(str(error))) from None
         parts, counters = [], Counter[str]()
         for win in wins:
-            attempt = win.entry.attempt
-            part = folders.parts / stage.output.part_name(*attempt.task)
-            parts.append((folders.drafts / attempt.folder_name).rename(part))
+            drafts = folders.drafts / win.entry.attempt.folder_name
+            parts += commit_task(drafts, win.files, folders.parts)
             counters.update(win.counters)
         return parts, counters

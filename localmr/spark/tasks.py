@@ -16,13 +16,14 @@ from typing import Any, NamedTuple
 from localmr.cluster.engine import Report
 from localmr.cluster.messages import CUT, MAP, REDUCE, VERIFY, Task
 from localmr.cluster.processes import ProcessEngine
-from localmr.cluster.workspace import Workspace
 from localmr.errors import JobError, user_traceback
 from localmr.shuffle.block import unpack_block
 from localmr.spark import parcels
 from localmr.spark.journal import Entry, Journal
 from localmr.spark.shipping import unpacked
 from localmr.stage import Stage
+from localmr.storage.manifest import Manifest
+from localmr.storage.workspace import Workspace
 from localmr.workers.assignment import Assignment, Outcome, Product
 
 FAILURE_MARK = "localmr says: "
@@ -45,6 +46,7 @@ class Win(NamedTuple):
     counters: Counter[str]
     """Its own, and those of the maps that it counts for."""
     keys: bytes | None
+    files: Manifest
 
 
 class _Attempt:
@@ -91,7 +93,7 @@ class _Attempt:
         for manifest in manifests:
             counters.update(manifest.counters)
         self.tell(replace(outcome, product=Product()))
-        return Win(self.entry, counters, outcome.product.keys)
+        return Win(self.entry, counters, outcome.product.keys, outcome.manifest)
 
 
 class Steps:

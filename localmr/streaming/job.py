@@ -13,6 +13,7 @@ from localmr.columns.base import Column
 from localmr.errors import UsageError
 from localmr.formats.encodings import Encoding
 from localmr.formats.objects import RowFiles
+from localmr.formats.paths import rereadable
 from localmr.formats.splits import Split
 from localmr.formats.writers import SUFFIX_BY_CODEC, TextOutput
 from localmr.insight.check import Checker, CheckResult
@@ -20,6 +21,7 @@ from localmr.options import Options, updated
 from localmr.result import Result
 from localmr.runner import Runner, running
 from localmr.stage import OutputFormat
+from localmr.storage import disk
 from localmr.streaming.arguments import parse_arguments
 from localmr.streaming.inputs import RawSource, hadoop_splits, list_files, local_path, n_line_splits
 from localmr.streaming.ordering import streaming_ordering
@@ -80,9 +82,15 @@ class StreamingJob:
     def _files(self) -> list[Path]:
         return list_files(self.settings.arguments.all("input"), self.settings.properties)
 
-    def _splits(self, files: Sequence[Path]) -> list[Split]:
+    def _splits(self, files: Sequence[Path], runner: Runner) -> list[Split]:
         properties = self.settings.properties
-        sources = [RawSource(file, properties) for file in files]
+        sources = []
+        for file in files:
+            source = RawSource(
+                rereadable(file.absolute(), runner.workspace.new_path("input")), properties
+            )
+            source.name = str(file)
+            sources.append(source)
         if self.settings.input_format == "n-line":
             lines = properties.number("mapreduce.input.lineinputformat.linespermap", 1, lowest=1)
             return n_line_splits(sources, lines)
@@ -96,16 +104,17 @@ class StreamingJob:
 
     def run(self, observer: Observer | None = None) -> Result:
         files = self._files()
-        target = Path(local_path(self.settings.arguments.one("output") or ""))
+        target = disk.local_path(local_path(self.settings.arguments.one("output") or ""))
         self.settings.properties.set("mapred.output.dir", f"file:{target.absolute()}")
         with running(self.name, self.options, target, files, observer) as runner:
-            self._stage(runner, self._splits(files), self._output)
+            self._stage(runner, self._splits(files, runner), self._output)
             return runner.finish()
 
     def check(self) -> CheckResult:
         """Hadoop is told the reducer count, so only that count is compared with one reducer."""
-        splits, reduces = self._splits(self._files()), self.settings.reduces
+        files, reduces = self._files(), self.settings.reduces
         with running(self.name, self.options, None, (), keep_history=False) as runner:
+            splits = self._splits(files, runner)
             checker = Checker(
                 runner,
                 lambda: self._stage(runner, splits, RowFiles()),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -12,7 +13,6 @@ from typing import Any
 
 from localmr.cluster.history import Observer
 from localmr.errors import UsageError, brief, without_engine_frames
-from localmr.formats.commit import StagedFile
 from localmr.formats.console import print_parts
 from localmr.formats.delimited import DelimitedSource
 from localmr.formats.dialect import YEAR
@@ -21,7 +21,14 @@ from localmr.formats.encodings import Encoding
 from localmr.formats.files import CODEC_BY_SUFFIX
 from localmr.formats.lines import SPREADSHEETS, TextSource, whole_lines
 from localmr.formats.objects import RowFiles
-from localmr.formats.paths import PathLike, list_inputs, rereadable, shown_name
+from localmr.formats.paths import (
+    PathLike,
+    as_patterns,
+    list_inputs,
+    output_path,
+    rereadable,
+    shown_name,
+)
 from localmr.formats.shared_file import SharedFile
 from localmr.formats.writers import transcoded, write_bytes
 from localmr.options import (
@@ -37,6 +44,7 @@ from localmr.options import (
 from localmr.result import Result
 from localmr.runner import Runner, running
 from localmr.stage import OutputFormat
+from localmr.storage.commit import StagedFile
 from localmr.tables.csv_table import CsvTable
 from localmr.tables.keys import Key, Request
 from localmr.tables.program import SortProgram
@@ -162,6 +170,20 @@ def _requests(columns: Columns | None) -> list[Request]:
     return list(map(Request.parse, listed))
 
 
+def _refuse_own_output(target: Path, files: list[Path], patterns: list[PathLike]) -> None:
+    """Read, an earlier result would double every row. Left out, a true input would be lost."""
+
+    def count(paths: Iterable[PathLike]) -> int:
+        real = os.path.realpath(target)
+        return sum(os.path.realpath(os.path.expanduser(path)) == real for path in paths)
+
+    if len(files) > 1 and os.path.exists(target) and count(files) > count(patterns):
+        raise UsageError(
+            f"the output {target} is also among the files of an input folder or pattern. If it is "
+            "an earlier result, delete it or write elsewhere; if it is an input, name each file."
+        )
+
+
 @without_engine_frames
 def sort_table(
     input: PathLike | Iterable[PathLike],
@@ -185,8 +207,10 @@ def sort_table(
         raise UsageError("say what to sort by, with --order-by or --group-by")
     if table_options.top:
         settings = replace(settings, spill_buffer=settings.spill_buffer or _BUFFER_FOR_TOP)
-    files = list_inputs(input)
-    target = None if output in (None, "-") else Path(output).expanduser()
+    patterns, target = as_patterns(input), output_path(output)
+    files = list_inputs(patterns)
+    if target is not None and settings.overwrite:
+        _refuse_own_output(target, files, patterns)
     with running("sort", settings, target, files, observer, stage_output=StagedFile) as runner:
         spooled = [
             (rereadable(file, runner.workspace.new_path("input")), shown_name(file))

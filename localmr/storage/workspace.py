@@ -12,39 +12,32 @@ from pathlib import Path
 
 from localmr.errand import Errand
 from localmr.errors import UsageError
-from localmr.formats.commit import recover
-from localmr.formats.locks import FolderLock
+from localmr.storage.disk import local_path, remove_tree
+from localmr.storage.locks import OWNER, OwnedFolder, is_abandoned, names_in
+from localmr.storage.staging import recover
 
 _PREFIX = "localmr-run-"
-_NAME = re.compile(_PREFIX + r"[a-z0-9_]{8}")
-_STAGING_LINK = "staging"
+_NAME = re.compile(_PREFIX + OWNER)
+_STAGING_NOTE = "staging"
 
 
 def _sweep(parent: Path) -> None:
-    for name in filter(_NAME.fullmatch, os.listdir(parent)):
-        folder = parent / name
+    for folder in filter(is_abandoned, map(parent.joinpath, names_in(parent, _NAME))):
         with contextlib.suppress(OSError):
-            if folder.lstat().st_uid == os.getuid() and (lock := FolderLock.acquire(folder)):
-                with contextlib.suppress(OSError):
-                    recover((folder / _STAGING_LINK).readlink())
-                lock.remove()
+            recover(Path(os.fsdecode((folder / _STAGING_NOTE).read_bytes())))
+        remove_tree(folder)
 
 
 class Workspace:
     def __init__(self, tmp_dir: str | os.PathLike[str] | None) -> None:
-        parent = Path(tmp_dir or tempfile.gettempdir()).expanduser().absolute()
-        lock = None
+        parent = local_path(tmp_dir or tempfile.gettempdir()).absolute()
         try:
             parent.mkdir(parents=True, exist_ok=True)
             _sweep(parent)
-            while lock is None:  # Another run may sweep the folder before it is locked.
-                folder = tempfile.mkdtemp(prefix=_PREFIX, dir=parent)
-                with contextlib.suppress(FileNotFoundError):
-                    lock = FolderLock.acquire(Path(folder))
+            self._folder = OwnedFolder(parent, _PREFIX)
         except OSError as error:
             raise UsageError(f"cannot use {parent} for --tmp-dir: {error.strerror}") from None
-        self._lock = lock
-        self.path = lock.path
+        self.path = self._folder.path
         self._names = 0
         self._removals: list[Errand] = []
 
@@ -54,7 +47,7 @@ class Workspace:
 
     def remember_staging(self, staging: Path) -> None:
         """So that whoever sweeps this folder finds the staged output too."""
-        (self.path / _STAGING_LINK).symlink_to(staging)
+        (self.path / _STAGING_NOTE).write_bytes(os.fsencode(staging))
 
     def discard(self, path: Path) -> None:
         """Delete a folder while the run goes on. It takes a thread, so no fork may follow."""
@@ -63,4 +56,4 @@ class Workspace:
     def close(self) -> None:
         for removal in self._removals:
             removal.finish()
-        self._lock.remove()
+        self._folder.remove()
