@@ -74,3 +74,10 @@ def test_closing_the_pipe_is_quiet():
         process.stdout.close()
         assert process.stderr.read() == b""
     assert process.returncode == 0
+
+
+@pytest.mark.parametrize("name", ["run", "check", "explain"])
+def test_a_job_file_that_exits_is_no_success(name, capsys):
+    path = write(f"exits_{name}.py", "import sys\nsys.exit(0)\n")
+    assert main([name, str(path), "-i", "in"]) == 2
+    assert "exits while it is imported" in capsys.readouterr().err

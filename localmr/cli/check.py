@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from localmr.cli.arguments import INPUT_OPTIONS, add_options, command_parser, given_options
-from localmr.cli.loading import add_job_arguments, load
+from localmr.cli.loading import add_job_arguments, loaded
 from localmr.inputs import Inputs
 from localmr.insight.check import CheckFailed, CheckResult, check_inputs
 from localmr.options import Formats, Options
+from localmr.terminal import ReaderGone, show
 
 
 def _check(command_line: list[str]) -> CheckResult:
@@ -23,15 +26,16 @@ def _check(command_line: list[str]) -> CheckResult:
     add_options(parser, "running", Options, only=("reduces", "workers", "tmp_dir"))
     add_options(parser, "input", Formats, only=INPUT_OPTIONS)
     arguments = parser.parse_args(command_line)
-    job, source, _ = load(arguments)
-    inputs = Inputs(source, job.jobs[0].program.mappers, paths=True)
-    return check_inputs(job, inputs, given_options(arguments, Options, Formats))
+    with loaded(arguments) as (job, source, _):
+        inputs = Inputs(source, job.jobs[0].program.mappers, paths=True)
+        return check_inputs(job, inputs, given_options(arguments, Options, Formats))
 
 
 def main(command_line: list[str]) -> int:
     try:
-        print(_check(command_line))
+        verdict, status = str(_check(command_line)), 0
     except CheckFailed as failure:
-        print(f"Not sound.\n{failure}")
-        return 1
-    return 0
+        verdict, status = f"Not sound.\n{failure}", 1
+    with suppress(ReaderGone):  # The status is the verdict, whether or not anyone reads it.
+        show(verdict)
+    return status

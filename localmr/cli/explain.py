@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from typing import Any
 
 from rich.console import Console
 
 from localmr.cli.arguments import INPUT_OPTIONS, add_options, command_parser, given_options
-from localmr.cli.loading import add_job_arguments, load
+from localmr.cli.loading import add_job_arguments, loaded
 from localmr.inputs import Inputs
 from localmr.insight.explain import print_comparison, print_traces
 from localmr.insight.tracing import OMISSIONS, tracer
 from localmr.options import Formats, Options
+from localmr.terminal import write_output
 
 
 def main(command_line: list[str]) -> int:
@@ -37,14 +39,21 @@ def main(command_line: list[str]) -> int:
     )
     add_options(parser, "input", Formats, only=INPUT_OPTIONS)
     arguments = parser.parse_args(command_line)
-    job, source, _ = load(arguments)
-    options: dict[str, Any] = {"maps": 2, "reduces": 2 if job.jobs[-1].reduces is None else None}
-    options.update(given_options(arguments, Options, Formats))
-    console = Console(width=None if sys.stdout.isatty() else 160)
-    with tracer(job, Inputs(source, job.jobs[0].program.mappers, paths=True), options) as trace:
-        traces = trace(arguments.without)
-        if not (arguments.without and arguments.answer_only):
-            print_traces(console, traces, arguments.follow)
-        if arguments.without:
-            print_comparison(console, trace(None)[-1], traces[-1], arguments.without)
+    # Drawn aside, since rich answers a closed pipe by exiting with a status of its own.
+    drawing, on_terminal = io.StringIO(), sys.stdout.isatty()
+    console = Console(
+        file=drawing, force_terminal=on_terminal or None, width=None if on_terminal else 160
+    )
+    with loaded(arguments) as (job, source, _):
+        reduces = 2 if job.jobs[-1].reduces is None else None
+        options: dict[str, Any] = {"maps": 2, "reduces": reduces}
+        options.update(given_options(arguments, Options, Formats))
+        inputs = Inputs(source, job.jobs[0].program.mappers, paths=True)
+        with tracer(job, inputs, options) as trace:
+            traces = trace(arguments.without)
+            if not (arguments.without and arguments.answer_only):
+                print_traces(console, traces, arguments.follow)
+            if arguments.without:
+                print_comparison(console, trace(None)[-1], traces[-1], arguments.without)
+    write_output(drawing.getvalue())
     return 0

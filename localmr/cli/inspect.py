@@ -6,6 +6,7 @@ from pathlib import Path
 
 from localmr.cli.arguments import command_parser
 from localmr.insight.spills import describe_spill
+from localmr.terminal import show
 
 _RECORDS_SHOWN = 20
 
@@ -25,5 +26,5 @@ def main(command_line: list[str]) -> int:
     arguments = parser.parse_args(command_line)
     for path in sorted(arguments.spill.rglob("spill-*.msgpack")) or [arguments.spill]:
         for line in describe_spill(path, None if arguments.all else _RECORDS_SHOWN):
-            print(line)
+            show(line)
     return 0

@@ -7,13 +7,16 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from localmr.errors import UsageError
+from localmr.errors import JobError, UsageError, user_traceback
 from localmr.examples import SAMPLES, example_names
 from localmr.job import Pipeline
+from localmr.terminal import prints_aside, remark
 
 
 class Loaded(NamedTuple):
@@ -68,6 +71,11 @@ def _import(target: str) -> ModuleType:
             raise ModuleNotFoundError(name=target)
         sys.path.insert(0, "")
         return importlib.import_module(target)
+    except SystemExit as error:
+        raise UsageError(
+            f"cannot load {target}: it exits while it is imported. Put what only a script should "
+            f'do under `if __name__ == "__main__":`\n{_loading_traceback(error)}'
+        ) from None
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{target}.".startswith(f"{error.name}."):
             raise UsageError(
@@ -77,7 +85,7 @@ def _import(target: str) -> ModuleType:
         raise UsageError(f"cannot load {target}\n{_loading_traceback(error)}") from None
 
 
-def _loading_traceback(error: Exception) -> str:
+def _loading_traceback(error: BaseException) -> str:
     report = traceback.TracebackException.from_exception(error)
     ours = (str(Path(__file__).parents[1]), "<frozen", str(Path(importlib.__file__).parent))
     report.stack[:] = [frame for frame in report.stack if not frame.filename.startswith(ours)]
@@ -95,13 +103,25 @@ def _job_named(arguments: argparse.Namespace) -> str:
                 raise UsageError(f"-i took {path} for input; name the job first: {path} -i PATH")
         job = arguments.default_job
         if arguments.input and not getattr(arguments, "quiet", False):
-            print(f"No job was named, so this is the example {job}.", file=sys.stderr)
+            remark(f"No job was named, so this is the example {job}.")
     elif job in example_names() and Path(f"{job}.py").exists():
-        print(f"This is the example {job}. For your own file, write {job}.py", file=sys.stderr)
+        remark(f"This is the example {job}. For your own file, write {job}.py")
     return job
 
 
-def load(arguments: argparse.Namespace) -> Loaded:
+@contextmanager
+def loaded(arguments: argparse.Namespace) -> Iterator[Loaded]:
+    """Inside the block, the job's code can neither print a row nor end the command as a success."""
+    with prints_aside():
+        try:
+            yield _load(arguments)
+        except SystemExit as error:
+            if error.code:
+                raise
+            raise JobError(f"the job's code exited\n{user_traceback(error)}") from None
+
+
+def _load(arguments: argparse.Namespace) -> Loaded:
     named = _job_named(arguments)
     target, _, name = named.partition(":")
     module = _import(target)

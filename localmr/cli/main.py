@@ -9,9 +9,11 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr
 
 from localmr import __version__
 from localmr.errors import JobError, UsageError
+from localmr.terminal import ReaderGone, error_stream, remark, write_output
 
 COMMANDS = {
     "run": "run a job",
@@ -41,22 +43,42 @@ def _dispatch(arguments: Sequence[str]) -> int:
         return 2
     name = parser.parse_args(arguments[:1]).command
     status: int = importlib.import_module(f"localmr.cli.{name}").main(list(arguments[1:]))
-    sys.stdout.flush()
     return status
 
 
+def _flush_output() -> None:
+    """Of what argparse printed. If that fails it is dropped, or Python would complain at exit."""
+    try:
+        write_output("")
+    except (JobError, ReaderGone):
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        raise
+
+
+def _status(arguments: Sequence[str]) -> int:
+    try:
+        try:
+            return _dispatch(arguments)
+        finally:
+            _flush_output()
+    except ReaderGone:
+        return 0
+    except (JobError, OSError) as error:
+        remark(f"localmr: {error}")
+        return 2 if isinstance(error, UsageError) else 1
+    except KeyboardInterrupt:
+        remark("localmr: interrupted")
+        return 128 + signal.SIGINT
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
+    # Python has None for a closed stream, and printing to None succeeds. These fail when used.
+    sys.stdin = sys.stdin or open(0, closefd=False)  # noqa: SIM115
+    sys.stdout = sys.stdout or open(1, "w", closefd=False)  # noqa: SIM115
     if arguments is None:
         gc.freeze()  # Or the exit would search all that was imported for garbage.
-    try:
-        return _dispatch(sys.argv[1:] if arguments is None else arguments)
-    except JobError as error:
-        print(f"localmr: {error}", file=sys.stderr)
-        return 2 if isinstance(error, UsageError) else 1
-    except BrokenPipeError:
-        # The reader has what it wanted, as with `| head`. Python would complain again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-        return 0
-    except KeyboardInterrupt:
-        print("localmr: interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
+    with redirect_stderr(error_stream()):
+        status = _status(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:
+        sys.stdout = error_stream()  # What a job file prints at exit is no row either.
+    return status

@@ -3,25 +3,27 @@
 from __future__ import annotations
 
 import importlib
-import sys
 import tempfile
 from collections.abc import Callable
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
 from localmr.cli.arguments import add_options, command_parser, given_options
-from localmr.cli.loading import add_job_arguments, load
+from localmr.cli.loading import add_job_arguments, loaded
 from localmr.cli.watching import add_quiet, summarize, watch
+from localmr.errors import JobError
 from localmr.examples import example_names
 from localmr.formats.console import print_parts
 from localmr.options import Formats, Options
 from localmr.result import Result
+from localmr.terminal import ReaderGone, remark, show
 
 
 def _list_examples() -> None:
     for name in example_names():
         module = importlib.import_module(f"localmr.examples.{name.replace('-', '_')}")
-        print(f"{name:<22}{(module.__doc__ or '').splitlines()[0]}")
+        show(f"{name:<22}{(module.__doc__ or '').splitlines()[0]}")
 
 
 def _demonstrate(name: str | None, run: Callable[[Path], Result], output: str | None) -> Result:
@@ -29,10 +31,12 @@ def _demonstrate(name: str | None, run: Callable[[Path], Result], output: str | 
 
     with tempfile.TemporaryDirectory() as folder:
         result = run(Path(output or Path(folder, "output")))
-        print(f"{name}, on a made-up sample (-i PATH reads your own)", file=sys.stderr)
+        remark(f"{name}, on a made-up sample (-i PATH reads your own)")
         for part in result.parts:
-            print(f"\n{part.name}", file=sys.stderr, flush=True)
-            print_parts([part])
+            remark(f"\n{part.name}")
+            # With -o the folder is the result, and these rows only show what it holds.
+            with suppress(JobError, ReaderGone) if output else nullcontext():
+                print_parts([part])
     print_timeline(result.events)
     return result if output else replace(result, output=None, parts=[])
 
@@ -53,17 +57,18 @@ def main(command_line: list[str]) -> int:
     if arguments.list:
         _list_examples()
         return 0
-    job, source, is_sample = load(arguments)
     options = given_options(arguments, Options, Formats)
+    with loaded(arguments) as (job, source, is_sample):
 
-    def run(output: Path | None) -> Result:
-        return watch(
-            lambda show: job.run(source, output, observer=show, **options), arguments.quiet
-        )
+        def run(output: Path | None) -> Result:
+            return watch(
+                lambda observer: job.run(source, output, observer=observer, **options),
+                arguments.quiet,
+            )
 
-    if is_sample and not arguments.quiet:
-        result = _demonstrate(job.name, run, arguments.output)
-    else:
-        result = run(arguments.output)
+        if is_sample and not arguments.quiet:
+            result = _demonstrate(job.name, run, arguments.output)
+        else:
+            result = run(arguments.output)
     summarize(result, arguments.quiet)
     return 0

@@ -11,6 +11,7 @@ from localmr.insight.histories import read_history
 from localmr.insight.simulation import Replay, Weather
 from localmr.insight.units import duration
 from localmr.options import converted, whole
+from localmr.terminal import show
 
 _PLOT_WIDTH = 30
 
@@ -53,23 +54,23 @@ def print_simulation(replay: Replay, counts: list[int], weather: Weather) -> Non
     path = replay.critical_path()
     floor = sum(seconds for _, seconds in path)
     scale = _PLOT_WIDTH / max(alone / floor, min(replay.amdahl(max(counts)), 2 * alone / floor))
-    print(f"Simulated, from the tasks of a run that took {duration(replay.measured)}.")
-    print("It assumes a free core for every worker, and no contention for disk or memory.\n")
-    print("workers  simulated time  speed-up  efficiency   Amdahl  speed-up (█) and its bound (·)")
+    show(f"Simulated, from the tasks of a run that took {duration(replay.measured)}.")
+    show("It assumes a free core for every worker, and no contention for disk or memory.\n")
+    show("workers  simulated time  speed-up  efficiency   Amdahl  speed-up (█) and its bound (·)")
     for workers, seconds in times.items():
         if seconds is None:
-            print(f"{workers:>7}  the job fails: a task runs out of attempts")
+            show(f"{workers:>7}  the job fails: a task runs out of attempts")
             continue
         gain, bound = alone / seconds, replay.amdahl(workers)
         plot = ("█" * math.ceil(gain * scale)).ljust(
             min(_PLOT_WIDTH, math.ceil(bound * scale)), "·"
         )
         cells = f"{seconds:>14.2f} s{gain:>9.2f}x{gain / workers:>12.0%}{bound:>8.1f}x"
-        print(f"{workers:>7}{cells}  {plot}")
+        show(f"{workers:>7}{cells}  {plot}")
     steps = " + ".join(f"{name} ({duration(seconds)})" for name, seconds in path)
-    print(f"\nCritical path: {steps} = {duration(floor)}, so at best {alone / floor:.1f}x.")
+    show(f"\nCritical path: {steps} = {duration(floor)}, so at best {alone / floor:.1f}x.")
     serial = replay.serial_share()
-    print(f"Amdahl's bound: {serial:.1%} of the work is serial, so at best {1 / serial:.0f}x.")
+    show(f"Amdahl's bound: {serial:.1%} of the work is serial, so at best {1 / serial:.0f}x.")
 
 
 def main(command_line: list[str]) -> int:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from itertools import islice
 
 from localmr.cli.arguments import add_options, command_parser, given_options
@@ -13,6 +12,7 @@ from localmr.options import Options
 from localmr.streaming.arguments import flag_name, takes_value
 from localmr.streaming.job import StreamingJob
 from localmr.streaming.traps import traps
+from localmr.terminal import remark
 
 BAD_ARGUMENTS, COULD_NOT_LAUNCH = 1, 5
 _COMMON_FLAGS = """
@@ -64,7 +64,7 @@ def prepare(name: str, words: list[str], *, needs_output: bool = True) -> tuple[
     theirs += [] if needs_output else ["-output", "unused"]
     job = StreamingJob(theirs, given_options(own, Options))
     for trap in traps(job.settings):
-        print(f"trap: {trap}", file=sys.stderr)
+        remark(f"trap: {trap}")
     return job, own.quiet
 
 
@@ -75,6 +75,6 @@ def main(command_line: list[str]) -> int:
         status = COULD_NOT_LAUNCH
         summarize(watch(job.run, quiet), quiet)
     except UsageError as error:
-        print(f"localmr: {error}", file=sys.stderr)
+        remark(f"localmr: {error}")
         return status
     return 0

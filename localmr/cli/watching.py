@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import argparse
-import sys
 from collections.abc import Callable
 
 from localmr.cluster.history import Observer
 from localmr.insight.progress import show_progress
 from localmr.insight.summary import summary
 from localmr.result import Result
+from localmr.terminal import remark
 
 
 def add_quiet(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +25,6 @@ def watch(run: Callable[[Observer | None], Result], quiet: bool) -> Result:
 
 def summarize(result: Result, quiet: bool, *, counters: bool = True) -> None:
     if not quiet:
-        print(summary(result, counters), file=sys.stderr)
+        remark(summary(result, counters))
     if result.spills:
-        print(f"The spills are kept in {result.spills}", file=sys.stderr)
+        remark(f"The spills are kept in {result.spills}")

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import logging
-import sys
+
+from localmr.terminal import printable, remark
 
 _FORMAT = logging.Formatter("%(levelname)s %(name)s: %(message)s")
 _LONGEST_LINE = 1 << 16
 
 
 def _show(label: str, lines: list[str]) -> None:
-    sys.stderr.write("".join(f"[{label}] {line}\n" for line in lines))
-    sys.stderr.flush()
+    if lines:
+        remark("\n".join(f"[{label}] {line}" for line in lines))
 
 
 def show_record(label: str, record: logging.LogRecord) -> None:
@@ -19,6 +20,8 @@ def show_record(label: str, record: logging.LogRecord) -> None:
     root = logging.getLogger()
     if root.handlers:
         record.msg = f"[{label}] {record.msg}"
+        texts = {name: text for name, text in vars(record).items() if type(text) is str}
+        vars(record).update({name: printable(text) for name, text in texts.items()})
         root.callHandlers(record)
     else:
         _show(label, _FORMAT.format(record).split("\n"))
@@ -31,7 +34,7 @@ class Prints:
 
     def feed(self, data: bytes) -> None:
         *lines, self._unfinished = (self._unfinished + data).split(b"\n")
-        _show(self._label, [line.decode("utf-8", "replace") for line in lines])
+        _show(self._label, [line.decode("utf-8", "replace").rstrip("\r") for line in lines])
         if len(self._unfinished) > _LONGEST_LINE:
             self.flush()
 

@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 import codecs
-import shutil
-import sys
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
+
+from localmr.terminal import output_stream, write_output
 
 
 def print_parts(parts: Iterable[Path]) -> None:
     """Only finished parts are printed, since what was printed cannot be taken back."""
-    sys.stdout.flush()
+    takes_bytes = hasattr(output_stream(), "buffer")  # A notebook takes only text.
     for part in parts:
         with open(part, "rb") as file:
-            if hasattr(sys.stdout, "buffer"):
-                shutil.copyfileobj(file, sys.stdout.buffer, 1 << 20)
-            else:  # A notebook takes only text.
-                sys.stdout.writelines(codecs.iterdecode(file, "utf-8", "replace"))
-    sys.stdout.flush()
+            blocks = iter(partial(file.read, 1 << 20), b"")
+            for block in blocks if takes_bytes else codecs.iterdecode(blocks, "utf-8", "replace"):
+                write_output(block)

@@ -13,6 +13,7 @@ from rich.text import Text
 
 from localmr.errors import UsageError
 from localmr.insight.tracing import Call, Pair, StageTrace
+from localmr.terminal import printable
 
 MARK = "▶"
 Line = tuple[object, bool, Sequence[object]]
@@ -29,7 +30,7 @@ def print_table(
         table.add_column(heading, overflow="fold")
     for _, section in groupby(rows, lambda line: line[0]):
         for _, followed, cells in section:
-            texts = [MARK * followed] * marked + list(map(str, cells))
+            texts = [MARK * followed] * marked + [printable(str(cell)) for cell in cells]
             table.add_row(*map(Text, texts), style="bold yellow" if followed else None)
         table.add_section()
     console.print(Text(f"\n{title}", "bold"), table)
@@ -136,7 +137,7 @@ def print_traces(console: Console, traces: Sequence[StageTrace], follow: str | N
         followed = next(calls, None)
         if followed is None:
             raise UsageError(f"no input record holds {follow!r}")
-        console.print(Text(f"{MARK} follows the record {followed.given}"))
+        console.print(Text(printable(f"{MARK} follows the record {followed.given}")))
     for number, trace in enumerate(traces, 1):
         if len(traces) > 1:
             console.rule(f"stage {number}")

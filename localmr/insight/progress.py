@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-import sys
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from localmr.cluster.history import HistoryEvent, Observer
 from localmr.cluster.messages import MAP, REDUCE, Attempt, Task
 from localmr.insight.attempts import attempt_of
 from localmr.insight.units import duration, plural
+from localmr.terminal import error_stream, remark
 
 if TYPE_CHECKING:
     from rich.live import Live
@@ -29,7 +30,9 @@ class StageProgress:
         self.running: dict[Attempt, HistoryEvent] = {}
         self.retries = 0
         self.now = started["time"]
-        self._done: dict[Task, int] = {}
+        self._done: dict[str, dict[Task, int]] = defaultdict(dict)
+        """By kind, the records that each finished task read."""
+        self._records: Counter[str] = Counter()
         self._began: dict[str, float] = {}
         self._latest: dict[str, float] = {}
 
@@ -38,28 +41,30 @@ class StageProgress:
         if "attempt" not in event:
             return
         attempt = attempt_of(event)
-        self._began.setdefault(attempt.task.kind, self.now)
-        self._latest[attempt.task.kind] = self.now
+        task, kind = attempt.task, attempt.task.kind
+        self._began.setdefault(kind, self.now)
+        self._latest[kind] = self.now
         if name == "attempt_started":
             self.running[attempt] = {**event, "phase": "start", "fraction": 0, "records": 0}
             self.retries += attempt.number > 0 and not event["speculative"]
         elif name == "progress":
             self.running[attempt].update(event)
         elif name == "output_lost":
-            del self._done[attempt.task]
+            self._records[kind] -= self._done[kind].pop(task)
         elif self.running.pop(attempt, None) and event["status"] == "succeeded":
-            read = f"{attempt.task.kind.upper()}_INPUT_RECORDS"
-            self._done[attempt.task] = event["counters"].get(read, 0)
+            records = event["counters"].get(f"{kind.upper()}_INPUT_RECORDS", 0)
+            self._records[kind] += records - self._done[kind].get(task, 0)
+            self._done[kind][task] = records
 
     def phase(self, kind: str) -> tuple[float, str]:
         """How much of the maps or the reduces is done, and the figures to show beside that."""
-        done = [records for task, records in self._done.items() if task.kind == kind]
+        done = self._done[kind]
         by_fraction = sorted(self.running.items(), key=lambda item: item[1]["fraction"])
         ahead = {a.task: state for a, state in by_fraction if a.task.kind == kind}.values()
         fraction = (len(done) + sum(state["fraction"] for state in ahead)) / self.totals[kind]
         words = [f"{len(done)}/{self.totals[kind]}"]
         if fraction and (seconds := self._latest[kind] - self._began[kind]):
-            records = sum(done) + sum(state["records"] for state in ahead)
+            records = self._records[kind] + sum(state["records"] for state in ahead)
             words.append(f"{records / seconds:,.0f} records/s")
             if fraction < 1:
                 words.append(f"{duration(max(1, seconds * (1 - fraction) / fraction))} left")
@@ -106,7 +111,8 @@ class _Display:
     """Draws only when it is told of an event: a thread here would make forking unsafe."""
 
     def __init__(self) -> None:
-        self._on_terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        self._screen = error_stream(escapes=False)
+        self._on_terminal = self._screen.isatty() and os.environ.get("TERM") != "dumb"
         self._stage: StageProgress | None = None
         self._live: Live | None = None
         self._due = _QUIET_START if self._on_terminal else _PLAIN_SECONDS
@@ -118,7 +124,7 @@ class _Display:
         elif event["event"] == "stage_ended":
             self.close()
         elif event["event"] == "note":
-            print(event["text"], file=sys.stderr)
+            remark(event["text"])
         if self._stage is None:
             return
         self._stage.update(event)
@@ -132,18 +138,18 @@ class _Display:
             self._causes[attempt_of(event).task] = cause.splitlines()[0].partition(". ")[0]
         if trouble := _trouble(event):
             cause = "attempt" in event and self._causes.pop(attempt_of(event).task, None)
-            print(f"{trouble}: {cause}" if cause else trouble, file=sys.stderr)
+            remark(f"{trouble}: {cause}" if cause else trouble)
 
     def _draw(self, stage: StageProgress) -> None:
         if not self._on_terminal:
-            print(f"{duration(stage.now)}: {stage.line()}", file=sys.stderr, flush=True)
+            remark(f"{duration(stage.now)}: {stage.line()}")
             return
         if self._live is None:
             from rich.console import Console
             from rich.live import Live
 
             self._live = Live(
-                console=Console(stderr=True),
+                console=Console(file=self._screen),
                 auto_refresh=False,
                 transient=True,
                 redirect_stdout=False,

@@ -13,6 +13,7 @@ from localmr.cluster.history import HistoryEvent
 from localmr.cluster.messages import MAP
 from localmr.insight.attempts import attempts_in
 from localmr.insight.units import duration
+from localmr.terminal import error_stream
 
 _WIDTH = 22
 
@@ -41,4 +42,4 @@ def print_timeline(events: Sequence[HistoryEvent], console: Console | None = Non
             ),
             ", ".join(notes + ["output lost"] * bool(attempt.output_lost)),
         )
-    (console or Console(stderr=True)).print(table)
+    (console or Console(file=error_stream(escapes=False))).print(table)

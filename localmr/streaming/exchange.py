@@ -17,6 +17,7 @@ from typing import IO, Any
 
 from localmr.descriptors import widen_pipe
 from localmr.meter import Meter
+from localmr.terminal import remark
 
 PIPE_BYTES = 512 << 10
 _HADOOP_PIPE_BYTES = 64 << 10
@@ -45,7 +46,7 @@ class ErrorStream:
                 self._meter.facts["script_status"] = text.removeprefix("reporter:status:")[:200]
             else:
                 self.tail.append(text[:500])
-                print(text, file=sys.stderr)
+                remark(text)
 
 
 def _unread(pipe: IO[bytes]) -> int:
