@@ -45,6 +45,8 @@ class Meter:
         self._since = time.monotonic()
         self._slices: list[Counter[str]] = []
         self._slice_seconds = 0.002
+        self._motion: tuple[int, ...] = ()
+        self._counters_hash = hash(())
 
     def _enter(self, phase: str) -> None:
         if self.on_step is not None:
@@ -93,5 +95,9 @@ class Meter:
 
     def pulse(self) -> tuple[int, ...]:
         """A value that changes whenever the attempt makes progress. Safe from another thread."""
-        lengths = map(length_hint, list(self.watched.values()))
-        return (self.ticks, *list(self.counters.values()), *lengths)
+        motion = (self.ticks, *map(length_hint, list(self.watched.values())))
+        # A job may have a million counters, so they are read only when nothing else has moved.
+        if motion == self._motion:
+            self._counters_hash = hash((*self.counters.values(),))
+        self._motion = motion
+        return (*motion, self._counters_hash)

@@ -10,13 +10,15 @@ import pytest
 from rich.cells import cell_len
 from support import ROOT, as_pair, by_line, command, localmr, write, write_script
 
-from localmr import Job, show_progress
+from localmr import Job, count, show_progress
 from localmr.cli.main import main
 from localmr.cli.simulate import worker_counts
 from localmr.columns.collector import column_of
 from localmr.insight import progress
 from localmr.insight.advice import advice
 from localmr.insight.simulation import Replay, Weather
+from localmr.insight.summary import summary
+from localmr.meter import Meter
 from localmr.shuffle.spill import SpillWriter
 
 
@@ -251,3 +253,19 @@ def test_a_history_of_format_1_still_opens(shown):
 def test_a_lesson_runs(lesson, moral):
     script = [sys.executable, ROOT / "scripts" / "lessons.py", lesson, "--pace", "0.02"]
     assert moral in subprocess.run(script, capture_output=True, text=True, check=True).stdout
+
+
+def test_one_long_counter_name_does_not_widen_every_line():
+    names = write("in", "x" * 10_000 + "".join(f"\n{n}" for n in range(1000)))
+    assert len(summary(Job(count, reduces=0).run(names, "out", engine="inline"))) < 100_000
+
+
+def test_a_pulse_reads_the_counters_only_when_nothing_else_moves():
+    meter = Meter()
+    meter.pulse()
+    still = meter.pulse()
+    assert meter.pulse() == still
+    meter.counters["alive"] += 1
+    assert meter.pulse() != still
+    meter.ticks, meter.counters = 1, None
+    assert meter.pulse() != still

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -15,11 +14,11 @@ _RECORDS = "REDUCE_INPUT_RECORDS"
 
 
 def _skew(reduces: list[AttemptRecord]) -> Iterator[str]:
-    total = sum(attempt.counters[_RECORDS] for attempt in reduces)
+    total = sum(attempt.counter(_RECORDS) for attempt in reduces)
     if len(reduces) < 2 or total < _RECORDS_THAT_MATTER:
         return
-    fullest = max(reduces, key=lambda attempt: attempt.counters[_RECORDS])
-    share = fullest.counters[_RECORDS] / total
+    fullest = max(reduces, key=lambda attempt: attempt.counter(_RECORDS))
+    share = fullest.counter(_RECORDS) / total
     if share > min(0.75, 2 / len(reduces)):
         key, size = fullest.ended["largest_groups"][0]
         cure = "A combiner, or a key that divides that group,"
@@ -32,8 +31,11 @@ def _skew(reduces: list[AttemptRecord]) -> Iterator[str]:
 
 
 def _all_advice(attempts: list[AttemptRecord], own_keys: bool) -> Iterator[str]:
-    counters = sum((attempt.counters for attempt in attempts), Counter[str]())
-    if counters["MAP_INPUT_RECORDS"] and not counters["MAP_OUTPUT_RECORDS"]:
+    read, given = (
+        any(attempt.counter(name) for attempt in attempts)
+        for name in ("MAP_INPUT_RECORDS", "MAP_OUTPUT_RECORDS")
+    )
+    if read and not given:
         yield "the mapper gave nothing for any record, so the output is empty."
     for _, stage in groupby(attempts, lambda attempt: attempt.stage):
         yield from _skew([attempt for attempt in stage if attempt.kind == REDUCE])
@@ -44,7 +46,7 @@ def _all_advice(attempts: list[AttemptRecord], own_keys: bool) -> Iterator[str]:
             "and --fan-in) would save rewriting its input."
         )
     slow = [attempt for attempt in attempts if own_keys and "slow_key_types" in attempt.ended]
-    if sum(attempt.counters["MAP_OUTPUT_RECORDS"] for attempt in slow) >= _RECORDS_THAT_MATTER:
+    if sum(attempt.counter("MAP_OUTPUT_RECORDS") for attempt in slow) >= _RECORDS_THAT_MATTER:
         yield (
             f"keys of type {' and '.join(slow[0].ended['slow_key_types'])} were compared in "
             "Python. Keys of str, bytes, numbers, dates or tuples of those, or a sort_by that "

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
@@ -36,9 +35,13 @@ class AttemptRecord:
     def status(self) -> str:
         return str(self.ended.get("status", "killed"))
 
+    def counter(self, name: str) -> int:
+        return int(self.counters.get(name, 0))
+
     @property
-    def counters(self) -> Counter[str]:
-        return Counter(self.ended.get("counters", {}))
+    def counters(self) -> dict[str, int]:
+        counters: dict[str, int] = self.ended.get("counters") or {}
+        return counters
 
 
 def attempt_of(event: HistoryEvent) -> Attempt:

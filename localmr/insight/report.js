@@ -112,7 +112,7 @@ function describeAttempt(attempt) {
     attempt.problem?.slice(0, 400),
     [...totals].map(([phase, time]) => `${phase} ${seconds(time)}`).join(", "),
     attempt.peak_memory && `CPU ${seconds(attempt.cpu_seconds)}, peak memory ${bytes(attempt.peak_memory)}`,
-    ...Object.entries(attempt.counters || {}).slice(0, 16).map(([name, n]) => `${name}  ${number(n)}`),
+    ...Object.entries(attempt.counters).map(([name, n]) => `${name}  ${number(n)}`),
   ].filter(Boolean).join("\n");
 }
 

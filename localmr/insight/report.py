@@ -6,6 +6,7 @@ import html
 import json
 from collections.abc import Sequence
 from importlib import resources
+from itertools import islice
 from typing import Any
 
 from localmr.cluster.history import HistoryEvent
@@ -14,6 +15,7 @@ from localmr.insight.advice import advice
 from localmr.insight.attempts import AttemptRecord, attempts_in, phase_spans, winners
 
 _LARGEST_GROUPS = 10
+_COUNTERS_ON_HOVER = 16
 
 
 def _attempt_data(attempt: AttemptRecord) -> dict[str, Any]:
@@ -29,7 +31,8 @@ def _attempt_data(attempt: AttemptRecord) -> dict[str, Any]:
         "lost": attempt.output_lost is not None,
         "spans": [[name, round(a, 5), round(b, 5)] for name, a, b in phase_spans(attempt)],
         **{name: started[name] for name in ("node", "worker", "speculative")},
-        **{name: ended.get(name) for name in ("counters", "cpu_seconds", "peak_memory", "usage")},
+        "counters": dict(islice(attempt.counters.items(), _COUNTERS_ON_HOVER)),
+        **{name: ended.get(name) for name in ("cpu_seconds", "peak_memory", "usage")},
     }
 
 
@@ -44,7 +47,7 @@ def _stage_data(stage: HistoryEvent, won: list[AttemptRecord]) -> dict[str, Any]
     return {
         "maps": stage["maps"],
         "fetched": [attempt and attempt.ended.get("fetched") for attempt in finished],
-        "records": [attempt and attempt.counters["REDUCE_INPUT_RECORDS"] for attempt in finished],
+        "records": [attempt and attempt.counter("REDUCE_INPUT_RECORDS") for attempt in finished],
         "groups": sorted(groups, key=lambda group: -group[1])[:_LARGEST_GROUPS],
     }
 

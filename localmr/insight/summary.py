@@ -10,6 +10,10 @@ from localmr.insight.attempts import attempts_in
 from localmr.insight.units import byte_size, duration, plural
 from localmr.meter import HADOOP_COUNTERS
 from localmr.result import Result
+from localmr.terminal import printable
+
+_WIDEST_NAME = 60
+"""A longer name sticks out, rather than have every line padded to its width."""
 
 
 def summary(result: Result, counters: bool = True) -> str:
@@ -23,13 +27,13 @@ def summary(result: Result, counters: bool = True) -> str:
         f"{plural(tasks[REDUCE], 'reduce')}; {duration(cpu)} of CPU; "
         f"largest task {byte_size(peak)}" + (f"; output in {output}" if output else "")
     ]
-    shown = {
-        name: value
+    shown = [
+        (printable(name, keep=""), value)
         for name, value in result.counters.items()
         if counters and (value or name not in HADOOP_COUNTERS)
-    }
-    width = max(map(len, shown), default=0)
-    lines += [f"  {name:<{width}} {value:>15,}" for name, value in shown.items()]
+    ]
+    width = max((len(name) for name, _ in shown if len(name) <= _WIDEST_NAME), default=0)
+    lines += [f"  {name:<{width}} {value:>15,}" for name, value in shown]
     if tip := advice(result.events):
         lines.append(f"Advice: {tip}")
     return "\n".join(lines)
