@@ -35,6 +35,10 @@ public class HadoopOracle {
       return aggregator.getReport();
     }
     Configuration settings = new Configuration(false);
+    if (words[0].equals("expand")) {
+      for (int i = 1; i < words.length; i += 2) settings.set(text(words[i]), text(words[i + 1]));
+      return settings.get(text(words[1]));
+    }
     settings.set("mapreduce.partition.keycomparator.options", text(words[1]));
     settings.set("mapreduce.partition.keypartitioner.options", text(words[1]));
     settings.set("mapreduce.map.output.key.field.separator", text(words[2]));

@@ -1,9 +1,11 @@
+import gzip
 import random
 
+import pandas as pd
 import pytest
 from support import as_pair, error_of, keys_only, localmr, write, write_script
 
-from localmr import CheckFailed, Job, check
+from localmr import BatchMapper, CheckFailed, Job, check
 from localmr.cli.main import main
 from localmr.examples import example_names, wordcount
 
@@ -123,3 +125,67 @@ def test_the_command_exits_1_with_the_cause():
         "check", write_script("first.py", source), "-i", "-", input="k a\nk b\n", status=1
     )
     assert "relies on the order of tied records" in done.stdout
+
+
+def test_the_verdict_claims_only_what_was_varied():
+    combined = check(wordcount.job, ["a b", "a"], engine="inline")
+    assert combined.varied == ("splits", "tie orders", "reducer counts", "combiner passes")
+    assert "Not tested" not in str(combined)
+    fixed = str(check(Job(as_pair, keys_only, reduces=1), PAIRS, engine="inline"))
+    assert "with other splits, tie orders gave" in fixed
+    assert "Not tested: other reducer counts, as the job's is fixed at 1" in fixed
+    map_only = str(check(Job(as_pair, reduces=0), PAIRS, engine="inline"))
+    assert "with other splits gave the same rows." in map_only
+
+
+def test_an_empty_output_is_not_called_sound():
+    assert "gave no rows" in error_of(check, Job(lambda _: ()), PAIRS, engine="inline")
+
+
+class Numbering:
+    seen = 0
+
+    def map(self, record):
+        self.seen += 1
+        yield self.seen
+
+
+def test_a_generator_and_a_later_stage_are_split_too():
+    numbering = Job(Numbering, reduces=0)
+    assert "carries state" in error_of(check, numbering, iter(PAIRS), engine="inline")
+    later = Job(as_pair, reduces=1).then(numbering)
+    assert "carries state" in error_of(check, later, PAIRS, engine="inline")
+
+
+def test_the_middle_of_a_frame_is_compared():
+    def frame(key, values):
+        yield pd.DataFrame({"n": [*range(50), *values, *range(50)]})
+
+    job = Job(lambda n: [(0, n)], frame)
+    assert "order of tied records" in error_of(check, job, [1, 2], engine="inline")
+
+
+@pytest.mark.parametrize("mapper", [lambda _: [1], BatchMapper(lambda batch: batch)])
+@pytest.mark.parametrize(
+    ("name", "encode", "options"),
+    [
+        ("in.gz", lambda text: gzip.compress(text.encode()), {}),
+        ("in.csv.gz", lambda text: gzip.compress(text.encode()), {"input_format": "csv"}),
+        ("in", lambda text: text.encode("utf-16"), {"encoding": "utf-16"}),
+    ],
+)
+def test_only_the_start_of_an_unsplittable_file_is_read(mapper, name, encode, options, monkeypatch):
+    monkeypatch.setattr("localmr.insight.check.SAMPLE_BYTES", 5000)
+    damaged_at_its_end = write(name, encode("word\n" * 1_000_000)[:-1])
+    result = check(Job(mapper, reduces=0), damaged_at_its_end, engine="inline", **options)
+    assert (result.records, result.sampled) == (1000, True)
+    assert "splits" not in result.varied and "Not tested: other splits" in str(result)
+
+
+def test_only_some_of_many_whole_files_are_read(monkeypatch):
+    monkeypatch.setattr("localmr.insight.check.SAMPLE_BYTES", 5000)
+    for number in range(20):
+        write(f"in/{number}", "x" * 1000)
+    job = Job(lambda file: [len(file[1])], reduces=0, input_format="files")
+    result = check(job, "in", engine="inline")
+    assert (result.records, result.sampled, result.varied) == (5, True, ("splits",))

@@ -2,6 +2,7 @@ import bz2
 import gzip
 import json
 import os
+import pwd
 import shutil
 import tarfile
 import zipfile
@@ -13,6 +14,7 @@ from support import (
     CONFORMANCE,
     conformance_cases,
     is_gone,
+    localmr,
     output_text,
     parts,
     saved_counters,
@@ -275,4 +277,53 @@ def test_check_catches_a_join_that_counts_on_tie_order(stream):
     assert "relies on the order of tied records" in shown
     assert not os.path.exists("out")
     cured = [TWO_FIELDS, COMPARATOR, SORT + "-k1,1 -k2,2r"]
+    flags += ["-numReduceTasks", "1"]
     assert "Sound" in stream(content, *flags, define=cured, command=["check", "streaming"])
+
+
+CHECK = ["check", "streaming"]
+
+
+def test_check_reads_only_the_start_of_what_cannot_be_split(stream, monkeypatch):
+    monkeypatch.setattr("localmr.insight.check.SAMPLE_BYTES", 5000)
+    flags = ["-reducer", "NONE", "--engine", "inline"]
+    shown = stream(write("a.gz", gzip.compress(b"word\n" * 200_000)), *flags, command=CHECK)
+    assert "1,000 sampled records" in shown and "Not tested: other splits" in shown
+    define = ["textinputformat.record.delimiter=;"]
+    assert "1,000 sampled" in stream("word;" * 9000, *flags, define=define, command=CHECK)
+    flags += ["-inputformat", "org.apache.hadoop.mapred.lib.NLineInputFormat"]
+    define = ["mapred.line.input.format.linespermap=500"]
+    assert "1,000 sampled" in stream("word\n" * 9000, *flags, define=define, command=CHECK)
+
+
+@pytest.mark.parametrize("locale", [{}, {"LC_CTYPE": "C"}, {"LC_CTYPE": "C.UTF-8"}], ids=str)
+def test_a_script_gets_the_users_locale_and_not_pythons(locale):
+    kept = {
+        name: value for name, value in os.environ.items() if not name.startswith(("LC_", "LANG"))
+    }
+    flags = ["-input", write("in", "a\n"), "-output", "out", "-mapper", "sh -c 'echo =$LC_CTYPE'"]
+    localmr("streaming", *flags, env={**kept, **locale})
+    assert output_text("out") == f"={locale.get('LC_CTYPE', '')}\t\n"
+
+
+def test_aggregate_in_any_letter_case_replaces_the_combiner(stream):
+    content = "LongValueSum:a\t1\n" * 2 + "uniqvaluecount:b\tx\n" * 2 + "ValueHistogram:c\tx\n" * 2
+    stream(content, "-combiner", "uniq", "-reducer", "Aggregate")
+    assert output_text("out") == "a\t2\nc\t1\t2\t2\t2\t2.0\t0.0\nb\t1\n"
+    assert saved_counters("out")["COMBINE_OUTPUT_RECORDS"] == 3
+
+
+def test_aggregate_adds_doubles_map_by_map(stream):
+    write("d/a", f"DoubleValueSum:s\t0.1{'0' * 40}\n")
+    write("d/b", "DoubleValueSum:s\t0.2\nDoubleValueSum:s\t0.3\n")
+    stream(Path("d"), "-reducer", "aggregate")
+    assert output_text("out") == "s\t0.6\n"
+
+
+def test_variables_in_properties_paths_and_cmdenv(stream, monkeypatch):
+    monkeypatch.setenv("DAY", "monday")
+    write("monday", "a\n")
+    flags = ["-cmdenv", "B=${mapreduce.task.partition}", "-mapper", "sh -c 'echo $a $B'"]
+    stream(Path("${env.DAY}"), *flags, define=["a=${user.name}.${env.DAY}.${env.NO_SUCH:-x}"])
+    assert output_text("out") == f"{pwd.getpwuid(os.getuid()).pw_name}.monday.x 0\t\n"
+    assert "refer to each other" in stream("a\n", define=["a=${b}", "b=${a}"], status=1)

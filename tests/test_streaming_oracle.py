@@ -16,6 +16,7 @@ from localmr.shuffle.sort import sort_rows
 from localmr.streaming import aggregate
 from localmr.streaming.key_fields import KeyFields, parse_key_specs
 from localmr.streaming.ordering import streaming_ordering
+from localmr.streaming.properties import Properties
 
 pytestmark = needs_java
 
@@ -151,7 +152,10 @@ def test_the_aggregators():
         "ValueHistogram": lambda: chance.choice("abcde") + chance.choice(["", "\t3"]),
     }
     cases = [
-        (kind.encode(), [make().encode() for _ in range(chance.randint(1, 9))])
+        (
+            chance.choice([kind, kind.upper()]).encode(),
+            [make().encode() for _ in range(chance.randint(1, 9))],
+        )
         for kind, make in makers.items()
         for _ in range(25)
     ]
@@ -159,3 +163,18 @@ def test_the_aggregators():
     for (kind, values), answer in zip(cases, answers, strict=True):
         (row,) = aggregate.reducer(b"=")(kind + b":name", iter(values))
         assert row.decode() == f"name={answer}", (kind, values)
+
+
+def test_variables(monkeypatch):
+    monkeypatch.setenv("FULL", "full")
+    monkeypatch.setenv("EMPTY", "")
+    names = ["a", "b", "none", "user.name", "user.home", "user.dir", "os.name", "env.", "env.${c}"]
+    names += [f"env.{n}{d}" for n in ("FULL", "EMPTY", "NONE") for d in ("", "-d", ":-d-e", ":-")]
+    others = {"b": "<${env.FULL}>", "c": "FULL", "user.name": "mine", "env.NONE": "set"}
+    cases = [{"a": f"${{b}} ${{{name}}} ${{c}}", **others} for name in names]
+    words = ([word.encode() for pair in case.items() for word in pair] for case in cases)
+    for case, answer in zip(cases, ask(("expand", *case) for case in words), strict=True):
+        properties = Properties()
+        for name, value in case.items():
+            properties.set(name, value)
+        assert properties.get("a") == answer, case["a"]

@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from localmr.errors import JobError, UsageError, brief, without_engine_frames
+from localmr.formats.documents import WholeFileSource
 from localmr.formats.objects import RowFiles, read_rows
-from localmr.formats.splits import Piece, plan_splits, whole
+from localmr.formats.splits import Piece, Source, Split, plan_splits, whole
 from localmr.inputs import Inputs
+from localmr.insight.sampling import divisible, sample_of
 from localmr.insight.variations import LAW_BROKEN, Variation, VariedProgram
 from localmr.job import Pipeline
 from localmr.options import Formats, Options, refuse_unknown, updated
@@ -25,6 +27,9 @@ from localmr.stage import Stage
 
 SAMPLE_BYTES = 2 << 20
 _EXAMPLES = 3
+REDUCER_COUNTS = (2, 3, 7)
+_SPLITS, _TIES, _COUNTS, _PASSES = "splits", "tie orders", "reducer counts", "combiner passes"
+_TABLE_LIBRARIES = ("numpy", "pandas", "polars", "pyarrow")
 _NUMBER = re.compile(r"\d+(?:\.\d+)?")
 _LONG_DECIMAL = re.compile(r"\d+\.\d{10,}")
 
@@ -38,14 +43,20 @@ class CheckResult:
     runs: int
     records: int
     sampled: bool
+    varied: tuple[str, ...] = ()
+    """What the runs differed in."""
+    untested: tuple[str, ...] = ()
+    """What a cluster could vary and these runs did not, each with the reason."""
 
     def __str__(self) -> str:
         source = "sampled " if self.sampled else ""
-        return (
-            f"Sound on these {self.records:,} {source}records: {self.runs} runs with other splits, "
-            "reducer counts, tie orders and combiner passes gave the same rows, and the keys' "
-            "order, groups and partitions agree."
+        how = f" with other {', '.join(self.varied)}" if self.varied else ""
+        verdict = (
+            f"Sound on these {self.records:,} {source}records: "
+            f"{self.runs} runs{how} gave the same rows"
         )
+        laws = ", and the keys' order, groups and partitions agree" * (_TIES in self.varied)
+        return "\n".join([f"{verdict}{laws}.", *(f"Not tested: {gap}." for gap in self.untested)])
 
 
 def _comparable(row: Any) -> str:
@@ -64,7 +75,11 @@ def _comparable(row: Any) -> str:
         return str(int(row))
     if isinstance(row, bytes):
         return _comparable(row.decode("utf-8", "backslashreplace"))
-    text = repr(row.tolist() if hasattr(row, "tolist") else row)
+    if type(row).__module__.startswith(_TABLE_LIBRARIES):  # Their printouts leave out the middle.
+        for method in ("tolist", "to_list", "to_pylist", "to_dict"):
+            if hasattr(row, method) and type(plain := getattr(row, method)()) is not type(row):
+                return _comparable(plain)
+    text = repr(row)
     return _LONG_DECIMAL.sub(lambda number: f"{float(number[0]):.9g}", text)
 
 
@@ -117,7 +132,7 @@ def _trials(counts: Sequence[int], combines: bool) -> Iterator[tuple[str, list[T
     yield (
         "The result depends on the number of reducers: the partitioner splits a group between "
         "them, or the reducer carries state between groups. If the job needs one reducer, fix "
-        "that in the job.",
+        "that in the job: Job(reduces=1), or -numReduceTasks 1.",
         [(Variation(reduces=reduces), f"with {reduces} reducers") for reduces in counts],
     )
     passes = [
@@ -148,31 +163,53 @@ class Checker:
         self._sample: list[Piece] | None = None
         self._runs = 0
         self._sampled = self._combines = False
+        self._varied: set[str] = set()
+        self._untested: dict[str, None] = {}
 
-    def _sample_of(self, pieces: list[Piece]) -> list[Piece]:
-        """The start of each source, so that both sides of a join are there."""
+    def _sample_of(self, sources: list[Source]) -> list[Piece]:
         if self._sample is None:
-            self._sample = []
-            for source, start, end in pieces:
-                allowed = max(SAMPLE_BYTES // len(pieces), 4096) // (1 if source.is_file else 16)
-                if end > allowed:
-                    end = source.align([allowed])[0] or end
-                self._sample.append(Piece(source, start, end))
-            self._sampled = self._sample != pieces
+            self._sample = sample_of(sources, SAMPLE_BYTES)
+            self._sampled = self._sample != whole(sources)
         return self._sample
+
+    def _splits(self, stage: Stage, number: int, maps: int) -> list[Split]:
+        sources = list(dict.fromkeys(piece.source for split in stage.splits for piece in split))
+        pieces = whole(sources) if number else self._sample_of(sources)
+        if not self._resplit:
+            ends = {piece.source.name: piece.end for piece in pieces}
+            return [s for s in stage.splits if s[0].start < ends.get(s[0].source.name, 0)]
+        splits = plan_splits(list(map(divisible, pieces)), maps)
+        is_cut = sum(map(len, splits)) > len(pieces)
+        files_are_records = all(isinstance(source, WholeFileSource) for source in sources)
+        if not number and (is_cut or (files_are_records and sum(map(bool, splits)) > 1)):
+            self._varied.add(_SPLITS)
+        return splits
+
+    def _note(self, stage: Stage, number: int, variation: Variation) -> None:
+        """Keep account of what a run really varies, so that the verdict claims no more."""
+        if not stage.reduces:
+            return
+        self._combines |= stage.program.combines
+        if variation.ties != "kept":
+            self._varied.add(_TIES)
+        if variation.combiner_passes and stage.program.combines:
+            self._varied.add(_PASSES)
+        if self._fixed[number]:
+            whose = f"stage {number + 1}'s" if len(self._fixed) > 1 else "the job's"
+            self._untested[f"other reducer counts, as {whose} is fixed at {stage.reduces}"] = None
+        elif variation.reduces > 1:
+            self._varied.add(_COUNTS)
 
     def _rows(self, variation: Variation) -> list[Any]:
         numbers = count()
 
         def adapt(stage: Stage) -> Stage:
             number = next(numbers)
-            pieces = whole(list(dict.fromkeys(p.source for split in stage.splits for p in split)))
-            splits = plan_splits(pieces if number else self._sample_of(pieces), variation.maps)
-            splits = splits if self._resplit else list(stage.splits)
+            splits = self._splits(stage, number, variation.maps)
             stays = self._fixed[number] or not stage.reduces
             reduces = stage.reduces if stays else variation.reduces
             laws = variation.test_laws and ([reduces] if stays else variation.test_laws)
-            self._combines |= stage.program.combines
+            self._note(stage, number, variation)
             program = VariedProgram(
                 stage.program, stage.ordering, replace(variation, test_laws=laws)
             )
@@ -225,7 +262,24 @@ class Checker:
                 findings.append(f"{cause}\n{example}")
         if findings:
             raise CheckFailed("\n".join(findings))
-        return CheckResult(self._runs, records, self._sampled)
+        if not usual:
+            raise UsageError(
+                f"the job gave no rows for the {records:,} records that were read, so there is "
+                "nothing to compare. Give an input whose start leads to some output."
+            )
+        varied = tuple(name for name in (_SPLITS, _TIES, _COUNTS, _PASSES) if name in self._varied)
+        return CheckResult(
+            self._runs, records, self._sampled, varied, (*self._gaps(reducer_counts),)
+        )
+
+    def _gaps(self, reducer_counts: Sequence[int]) -> Iterator[str]:
+        if not self._resplit:
+            yield "other splits, as the input format fixes them"
+        elif _SPLITS not in self._varied:
+            yield "other splits, as no file or list of this input can be cut"
+        yield from self._untested
+        if _COUNTS in self._varied and len(reducer_counts) == 1:
+            yield f"reducer counts other than 1 and the job's {reducer_counts[0]}"
 
 
 @without_engine_frames
@@ -242,7 +296,7 @@ def check_inputs(job: Pipeline, inputs: Inputs, options: Mapping[str, Any]) -> C
     settings = updated(Options(), options)
     fixed = [stage.reduces is not None for stage in job.jobs]
     fixed[-1] |= settings.reduces == 1
-    counts = [] if all(fixed) else sorted({2, 3, 7, max(2, settings.reduces or 2)})
+    counts = [] if all(fixed) else sorted({*REDUCER_COUNTS, max(2, settings.reduces or 2)})
     with running(job.name or "job", settings, None, (), keep_history=False) as runner:
         checker = Checker(
             runner, lambda: job.run_stages(runner, inputs, options, RowFiles()), fixed

@@ -42,12 +42,16 @@ def java_double(number: float) -> str:
     return f"{'-' * (number < 0)}{digits[0]}.{digits[1:] or 0}E{exact.adjusted()}"
 
 
-def _histogram(values: Iterable[str]) -> str:
+def _tally(values: Iterable[str]) -> Counter[str]:
     tally: Counter[str] = Counter()
     for value in values:
         item, has_count, count = value.rpartition("\t")
         tally[item if has_count else value] += _long(count) if has_count else 1
-    counts = sorted(tally.values())
+    return tally
+
+
+def _histogram(values: Iterable[str]) -> str:
+    counts = sorted(_tally(values).values())
     mean = sum(counts) / len(counts)
     deviation = math.sqrt(reduce(add, ((n - mean) * (n - mean) for n in counts)) / len(counts))
     figures = (len(counts), counts[0], counts[len(counts) // 2], counts[-1])
@@ -58,25 +62,29 @@ def _java_order(text: str) -> bytes:
     return text.encode("utf-16-be")
 
 
-_SELF_COMBINING: dict[str, Callable[[Iterable[str]], object]] = {
+_AGGREGATORS: dict[str, Callable[[Iterable[str]], object]] = {
     "LongValueSum": lambda values: (sum(map(_long, values)) + 2**63) % 2**64 - 2**63,
     "LongValueMax": lambda values: max(map(_long, values)),
     "LongValueMin": lambda values: min(map(_long, values)),
     "StringValueMax": lambda values: max(values, key=_java_order),
     "StringValueMin": lambda values: min(values, key=_java_order),
-}
-_AGGREGATORS: dict[str, Callable[[Iterable[str]], object]] = {
-    **_SELF_COMBINING,
     # Not `sum`, which from Python 3.12 rounds more carefully than Java's loop.
     "DoubleValueSum": lambda values: java_double(reduce(add, map(_double, values), 0.0)),
     "UniqValueCount": lambda values: len(set(values)),
     "ValueHistogram": _histogram,
 }
+_COMBINERS: dict[str, Callable[[Iterable[str]], Iterable[str]]] = {
+    "UniqValueCount": dict.fromkeys,
+    "ValueHistogram": lambda values: (f"{item}\t{n}" for item, n in _tally(values).items()),
+}
+"""Every other type combines its values into its own result."""
+_KIND_BY_LOWER_CASE = {kind.lower(): kind for kind in _AGGREGATORS}
 
 
 def _typed(key: bytes) -> tuple[str, str]:
-    kind, _, name = java_text(key).partition(":")
-    if kind not in _AGGREGATORS or b":" not in key:
+    spelling, _, name = java_text(key).partition(":")
+    kind = _KIND_BY_LOWER_CASE.get(spelling.lower())
+    if kind is None or b":" not in key:
         raise RecordError(
             f"needs keys of the form Type:name, with one of {', '.join(_AGGREGATORS)}"
         )
@@ -84,11 +92,10 @@ def _typed(key: bytes) -> tuple[str, str]:
 
 
 def combine(key: bytes, values: Iterator[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """Sums of floats are left to the reducer, so that they do not depend on the splits."""
-    if aggregator := _SELF_COMBINING.get(_typed(key)[0]):
-        yield key, str(aggregator(map(java_text, values))).encode()
-    else:
-        yield from ((key, value) for value in values)
+    """As in Hadoop, doubles are added up map by map, which decides how their sum is rounded."""
+    kind, texts = _typed(key)[0], map(java_text, values)
+    for value in _COMBINERS[kind](texts) if kind in _COMBINERS else [_AGGREGATORS[kind](texts)]:
+        yield key, str(value).encode()
 
 
 def reducer(separator: bytes) -> Callable[[bytes, Iterator[bytes]], Iterator[bytes]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import glob
 import os
 import re
@@ -114,13 +115,22 @@ class RawSource(TextSource):
         self.codec = _CODEC_BY_SUFFIX.get(path.suffix)
         self._delimiter = os.fsencode(properties.get("textinputformat.record.delimiter"))
         self._longest = properties.number("mapreduce.input.linerecordreader.line.maxlength", 0)
+        self._head_bytes: int | None = None
+
+    def head(self, size: int) -> RawSource:
+        """A source of only the records that begin in the first `size` bytes, once expanded."""
+        head = copy.copy(self)
+        head._head_bytes = size
+        return head
 
     @property
     def has_plain_lines(self) -> bool:
-        return not self._delimiter and not self._longest
+        return not (self._delimiter or self._longest or self._head_bytes)
 
     def align(self, offsets: Sequence[int]) -> list[int]:
-        return self.nearest_ends(offsets) if self._delimiter else super().align(offsets)
+        if self._delimiter or self._head_bytes:
+            return self.nearest_ends(offsets)
+        return super().align(offsets)
 
     def _delimited(self, chunks: Iterator[Chunk]) -> Iterator[tuple[pa.Array, Vector]]:
         rest = b""
@@ -147,8 +157,11 @@ class RawSource(TextSource):
                 sizes[0], mark = sizes[0] + mark, 0
                 offsets = position + np.cumsum(sizes) - sizes
                 position += int(sizes.sum())
-                kept = np.flatnonzero(sizes < (self._longest or np.inf))
+                stop = self._head_bytes or np.inf
+                kept = np.flatnonzero((sizes < (self._longest or np.inf)) & (offsets < stop))
                 yield Lines(arrow.take(array, kept), offsets[kept])
+                if position >= stop:
+                    return
 
 
 def hadoop_splits(sources: Sequence[RawSource], maps: int, properties: Properties) -> list[Split]:

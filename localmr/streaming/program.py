@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import tempfile
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -38,6 +37,7 @@ from localmr.streaming.inputs import RawSource
 from localmr.streaming.script import Script
 from localmr.streaming.settings import AGGREGATE, Framing, Settings
 from localmr.streaming.shipping import make_working_directory
+from localmr.terminal import remark
 
 _JOB_NUMBER = "local0000000001_0001"
 
@@ -85,8 +85,8 @@ class StreamingProgram:
             )
         for name, value in facts.items():
             properties.set(f"mapreduce.{name}", value)
-        own = {"TMPDIR": str(folder / "tmp"), **self.settings.command_environment()}
-        return {**os.environ, **properties.environment(), **own}
+        own = {"TMPDIR": str(folder / "tmp"), **self.settings.command_environment(properties)}
+        return {**properties.host.environment(), **properties.environment(), **own}
 
     def _run(
         self,
@@ -214,7 +214,7 @@ class StreamingProgram:
             yield from map(self._rows, self._through("reducer", chain([first], chunks), meter))
         elif sum(map(len, self._through("reducer", chunks, meter))):
             note = "Hadoop throws away what a reducer prints when its partition is empty"
-            print(f"trap: {note}, so this part is empty", file=sys.stderr)
+            remark(f"trap: {note}, so this part is empty")
 
 
 def _in_blocks(output: Iterator[Records], limits: Limits) -> Iterator[Records]:

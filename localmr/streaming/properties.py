@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from localmr.errors import UsageError
+from localmr.errors import UsageError, brief
+from localmr.streaming.host import Host
 
 _NEW_NAME = {
     old: f"mapreduce.{new}"
@@ -53,7 +55,9 @@ WELL_KNOWN = (
     *(f"stream.{s}.{way}put.field.separator" for s in ("map", "reduce") for way in ("in", "out")),
 )
 _VARIABLE = re.compile(r"\$\{([^}$ ]+)\}")
+_ENVIRONMENT_VARIABLE = re.compile(r"env\.(?=.)(.*?)(?:(:?-)(.*))?", re.DOTALL)
 _MAX_SUBSTITUTIONS = 20
+_DEFAULTS = {"hadoop.tmp.dir": "/tmp/hadoop-${user.name}"}
 
 
 class Properties:
@@ -61,9 +65,10 @@ class Properties:
 
     def __init__(self) -> None:
         self._values: dict[str, str] = {}
+        self.host = Host()
 
     def copy(self) -> Properties:
-        copied = Properties()
+        copied = copy.copy(self)
         copied._values = dict(self._values)
         return copied
 
@@ -88,15 +93,33 @@ class Properties:
         return iter(self._values)
 
     def get(self, name: str, default: str = "") -> str:
-        value = self._values.get(name, default)
-        for _ in range(_MAX_SUBSTITUTIONS):
-            value, before = _VARIABLE.sub(self._substitute, value, count=1), value
-            if value == before:
-                break
-        return value
+        return self.expanded(self._values.get(name, default))
 
-    def _substitute(self, variable: re.Match[str]) -> str:
-        return self._values.get(_NEW_NAME.get(variable[1], variable[1]), variable[0])
+    def expanded(self, text: str) -> str:
+        """With each `${name}` replaced. As in Hadoop, the first that has no value ends that."""
+        result = text
+        for _ in range(_MAX_SUBSTITUTIONS):
+            variable = _VARIABLE.search(result)
+            if variable is None or (value := self._variable(variable[1])) is None:
+                return result
+            if variable[0] in value:
+                return text
+            result = result[: variable.start()] + value + result[variable.end() :]
+        raise UsageError(
+            f"{brief(text)} needs {_MAX_SUBSTITUTIONS} or more substitutions of ${{...}}, "
+            "which Hadoop refuses. Do two properties refer to each other?"
+        )
+
+    def _variable(self, name: str) -> str | None:
+        value = self.host.system_properties.get(name)
+        if found := _ENVIRONMENT_VARIABLE.fullmatch(name):
+            variable, operator, fallback = found.groups()
+            value = self.host.environment().get(variable)
+            if value is None or (operator == ":-" and not value):
+                value = fallback
+        if value is None:
+            return self._values.get(_NEW_NAME.get(name, name), _DEFAULTS.get(name))
+        return value
 
     def number(self, name: str, default: int, lowest: int = 0) -> int:
         text = self.get(name, str(default)).strip()

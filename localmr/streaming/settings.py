@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from localmr.errors import UsageError
 from localmr.streaming.arguments import Arguments, split_command
 from localmr.streaming.key_fields import KeySpec, parse_key_specs
+from localmr.streaming.properties import Properties
 
 AGGREGATE = "aggregate"
 KEY_FIELD_SEPARATOR = "mapreduce.map.output.key.field.separator"
@@ -124,11 +125,16 @@ class Settings:
         self.mapper, self.combiner, self.reducer = (
             _command(arguments, role) for role in ("mapper", "combiner", "reducer")
         )
+        if (arguments.one("reducer") or "").lower() == AGGREGATE:
+            self.combiner, self.reducer = None, [AGGREGATE]  # It brings its own combiner.
+        for flag in ("input", "output"):  # Hadoop keeps these as properties.
+            arguments.given[flag] = list(map(properties.expanded, arguments.given[flag]))
         if count := arguments.one("numReduceTasks"):
             properties.set("mapreduce.job.reduces", count)
         self.reduces = properties.number("mapreduce.job.reduces", 1)
         if arguments.one("reducer") == "NONE":
             self.reduces = 0
+        self.states_reduces = "mapreduce.job.reduces" in properties
         self.map_side, self.reduce_side = self._framing("map"), self._framing("reduce")
         self.output_separator = self._separator("mapreduce.output.textoutputformat.separator")
         self.key_field_separator = self._separator(KEY_FIELD_SEPARATOR)
@@ -186,7 +192,7 @@ class Settings:
             raise _refusal(f"{name}={codec}", ", ".join(_CODECS))
         return _CODECS[codec]
 
-    def command_environment(self) -> dict[str, str]:
+    def command_environment(self, task_properties: Properties) -> dict[str, str]:
         """As in Hadoop, a value ends at its first space."""
-        words = " ".join(self.arguments.all("cmdenv")).split(" ")
+        words = task_properties.expanded(" ".join(self.arguments.all("cmdenv"))).split(" ")
         return dict(word.split("=", 1) for word in words if "=" in word[1:])
