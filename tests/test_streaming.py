@@ -327,3 +327,11 @@ def test_variables_in_properties_paths_and_cmdenv(stream, monkeypatch):
     stream(Path("${env.DAY}"), *flags, define=["a=${user.name}.${env.DAY}.${env.NO_SUCH:-x}"])
     assert output_text("out") == f"{pwd.getpwuid(os.getuid()).pw_name}.monday.x 0\t\n"
     assert "refer to each other" in stream("a\n", define=["a=${b}", "b=${a}"], status=1)
+
+
+def test_check_varies_the_reducer_count_unless_it_is_given(stream):
+    keys = "".join(f"key{n}\n" for n in range(20))
+    flags = ["-reducer", "sed 1d", "--engine", "inline"]
+    assert "number of reducers" in stream(keys, *flags, command=CHECK, status=1)
+    shown = stream(keys, *flags, "-numReduceTasks", "1", command=CHECK)
+    assert "Not tested: other reducer counts" in shown

@@ -16,7 +16,7 @@ from localmr.formats.objects import RowFiles
 from localmr.formats.paths import rereadable
 from localmr.formats.splits import Split
 from localmr.formats.writers import SUFFIX_BY_CODEC, TextOutput
-from localmr.insight.check import Checker, CheckResult
+from localmr.insight.check import REDUCER_COUNTS, Checker, CheckResult
 from localmr.options import Options, updated
 from localmr.result import Result
 from localmr.runner import Runner, running
@@ -111,14 +111,16 @@ class StreamingJob:
             return runner.finish()
 
     def check(self) -> CheckResult:
-        """Hadoop is told the reducer count, so only that count is compared with one reducer."""
+        """A reducer count that was given is compared only with one reducer."""
         files, reduces = self._files(), self.settings.reduces
+        is_given = self.settings.states_reduces or self.options.reduces is not None or not reduces
+        counts = [reduces] * (reduces > 1) if is_given else REDUCER_COUNTS
         with running(self.name, self.options, None, (), keep_history=False) as runner:
             splits = self._splits(files, runner)
             checker = Checker(
                 runner,
                 lambda: self._stage(runner, splits, RowFiles()),
-                fixed=[reduces < 2],
+                fixed=[not counts],
                 resplit=self.settings.input_format != "n-line",
             )
-            return checker.check([reduces] if reduces > 1 else [])
+            return checker.check(counts)
