@@ -36,5 +36,5 @@ def main(command_line: list[str]) -> int:
         lambda show: sort_table(arguments.files, arguments.output, observer=show, **options),
         arguments.quiet,
     )
-    summarize(result, arguments.quiet or not arguments.output, counters=False)
+    summarize(result, arguments.quiet or result.output is None, counters=False)
     return 0
