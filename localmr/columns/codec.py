@@ -12,8 +12,9 @@ from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.bundles import Bundles
-from localmr.columns.column import Mixed, Numbers, Records, constant
+from localmr.columns.column import Mixed, Numbers, Records, constant, mix
 from localmr.columns.layouts import Layout, tuple_layout
+from localmr.columns.named_tuples import find_named_tuple, is_bare_named_tuple
 from localmr.columns.pickling import class_token, find_class
 from localmr.columns.rows import Fields, Row, fields_class
 from localmr.columns.scalars import KIND_BY_NAME, Kind
@@ -63,7 +64,9 @@ class _Packer:
         if issubclass(column.shape.cls, dict | Fields):
             name = {dict: "dict", Row: "row"}.get(column.shape.cls, "fields")
             return [name, fields, column.shape.names]
-        return ["class", fields, column.shape.names, class_token(column.shape.cls)]
+        token = class_token(column.shape.cls)
+        name = "namedtuple" if token[2] and is_bare_named_tuple(column.shape.cls) else "class"
+        return [name, fields, column.shape.names, token]
 
 
 class _Unpacker:
@@ -90,7 +93,8 @@ class _Unpacker:
         if name == "coded":
             return Coded(parts[0], self._vector(*rest[0]).astype(np.int32))
         if name == "mixed":
-            return Mixed(self._vector("u1", *rest[0]), parts)
+            # Two classes of the writer's may be one here, which `mix` allows for.
+            return mix(self._vector("u1", *rest[0]), parts)
         if name == "bundles":
             return Bundles(parts[0], arrow.bounds_of(self._vector(*rest[0])))
         if name == "tuple":
@@ -98,6 +102,8 @@ class _Unpacker:
         names = tuple(rest[0])
         if name == "class" and not self._inert_pickles:
             cls = find_class(*rest[1])
+        elif name == "namedtuple" and not self._inert_pickles:
+            cls = find_named_tuple(tuple(rest[1]), names)
         else:
             cls = {"dict": dict, "row": Row}.get(name) or fields_class(names)
         return Records(Layout(cls, len(parts), names), parts)

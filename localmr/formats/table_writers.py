@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,8 +17,10 @@ from localmr.columns.base import Column
 from localmr.columns.column import Mixed, Records
 from localmr.columns.layouts import field_names
 from localmr.columns.scalars import BYTES, INT, PICKLE, TEXT
+from localmr.formats.json_text import JSON_ESCAPES, quoted, to_json
 from localmr.formats.tabular import Tabulator
-from localmr.formats.text_rows import TextRows, by_tags, to_json
+from localmr.formats.text_rows import TextRows, by_tags
+from localmr.formats.whole_values import as_row
 from localmr.formats.writers import TextOutput
 
 
@@ -41,8 +43,8 @@ class CsvOutput(TextOutput):
         # A row of one empty cell would be a blank line, which readers skip.
         pattern = f"[{re.escape(special.decode())}]" + "|^$" * alone
         quote = arrow.binary_scalar(b'"')
-        quoted = arrow.join_rows([quote, pc.replace_substring(cells, '"', '""'), quote], b"")
-        return pc.if_else(pc.match_substring_regex(cells, pattern), quoted, cells)
+        enclosed = arrow.join_rows([quote, pc.replace_substring(cells, '"', '""'), quote], b"")
+        return pc.if_else(pc.match_substring_regex(cells, pattern), enclosed, cells)
 
     def _lines(self, fields: Sequence[Column], text: TextRows) -> pa.Array:
         cells = []
@@ -56,8 +58,8 @@ class CsvOutput(TextOutput):
 
     def _line(self, cells: Sequence[Any], text: TextRows) -> bytes:
         values = (list(cell) if isinstance(cell, tuple) else cell for cell in cells)
-        quoted = self._quoted(BYTES.encode(list(map(text.cell, values))), alone=len(cells) == 1)
-        return self.separator.encode().join(quoted.to_pylist())
+        written = self._quoted(BYTES.encode(list(map(text.cell, values))), alone=len(cells) == 1)
+        return self.separator.encode().join(written.to_pylist())
 
     def lines(self, rows: Iterator[Column], text: TextRows) -> Iterator[pa.Array]:
         tabulator, header = Tabulator(self.columns), None
@@ -65,7 +67,8 @@ class CsvOutput(TextOutput):
             tabulator.begin(column)
             if header is None and (header := tabulator.names):
                 yield BYTES.encode([self._line(header, text)])
-            if fields := tabulator.fields(column) if header else tabulator.typed_fields(column):
+            by_column = header and not tabulator.is_wide(column)
+            if fields := tabulator.fields(column) if by_column else tabulator.typed_fields(column):
                 yield self._lines(fields, text)
             else:
                 ragged = map(tabulator.cells, column.tolist())
@@ -102,11 +105,12 @@ def _json_cells(column: Column, text: TextRows) -> pa.Array:
         data = arrow.data_of(plain)
         if not np.any((data < 32) | (data == ord('"')) | (data == ord("\\"))):
             return _enclosed(b'"', plain, b'"')
-    quote = json.encoder.encode_basestring if column.shape is TEXT else to_json
+    quote = quoted if column.shape is TEXT else to_json
     return BYTES.encode([text.encode(quote(value)) for value in column.tolist()])
 
 
 def _as_object(row: Any) -> Any:
+    row = as_row(row)
     names = field_names(type(row)) if isinstance(row, tuple) else ()
     return dict(zip(names, row, strict=True)) if names else row
 
@@ -117,9 +121,20 @@ class JsonLinesOutput(TextOutput):
 
     columns: Sequence[str] | None = None
 
+    def write(self, path: Path, rows: Iterator[Column]) -> None:
+        output = self
+        if self.encoding.errors in ("backslashreplace", "namereplace"):
+            output = replace(self, encoding=replace(self.encoding, errors=JSON_ESCAPES))
+        TextOutput.write(output, path, rows)
+
     def _lines(self, column: Column, text: TextRows) -> pa.Array:
         if self.columns:
-            return _json_object(self.columns, Tabulator(self.columns).fields(column), text)
+            tabulator = Tabulator(self.columns)
+            if not tabulator.is_wide(column):
+                return _json_object(self.columns, tabulator.fields(column), text)
+            cells = map(tabulator.cells, column.tolist())
+            objects = (dict(zip(self.columns, row, strict=True)) for row in cells)
+            return BYTES.encode([text.encode(to_json(row)) for row in objects])
         if isinstance(column, Mixed):
             return by_tags(column, [self._lines(part, text) for part in column.alternatives])
         if isinstance(column, Records) and column.shape.names:

@@ -8,10 +8,11 @@ from typing import Any
 from localmr.columns.base import Column
 from localmr.columns.collector import column_of
 from localmr.columns.column import Mixed, Records, nones
-from localmr.columns.layouts import field_names
+from localmr.columns.layouts import MAX_FIELDS, field_names
 from localmr.columns.scalars import PICKLE
 from localmr.errors import JobError, brief
 from localmr.formats.text_rows import flatten
+from localmr.formats.whole_values import as_row
 
 
 def _own_names(row: Any) -> tuple[Any, ...]:
@@ -40,13 +41,22 @@ class Tabulator:
         self.names: tuple[Any, ...] = tuple(columns or ())
         self._renames = bool(columns)
         self._begun = False
+        self._name_set = frozenset(self.names)
 
     def begin(self, column: Column) -> None:
         if not self._begun and not self.names:
-            self.names = _own_names(column.item(0))
+            self.name_columns(_own_names(as_row(column.item(0))))
         self._begun = True
 
+    def name_columns(self, names: tuple[Any, ...]) -> None:
+        self.names, self._name_set = names, frozenset(names)
+
+    def is_wide(self, column: Column) -> bool:
+        """Are there so few rows for so many names that going row by row is quicker?"""
+        return len(self.names) > max(MAX_FIELDS, len(column))
+
     def cells(self, row: Any) -> list[Any]:
+        row = as_row(row)
         own = _own_names(row)
         if isinstance(row, Mapping):
             named = dict(row)
@@ -55,7 +65,7 @@ class Tabulator:
             named = dict(zip(own, values, strict=True))
         else:
             return self._checked(row, row if isinstance(row, list) else list(flatten(row)))
-        if extra := [name for name in named if name not in self.names]:
+        if extra := [name for name in named if name not in self._name_set]:
             if self._renames and not isinstance(row, Mapping):
                 return self._checked(row, list(named.values()))
             raise JobError(
@@ -76,7 +86,7 @@ class Tabulator:
         """`cells` of every row as columns, if that takes no Python."""
         if isinstance(column, Records) and column.shape.names:
             named = dict(zip(column.shape.names, column.fields, strict=True))
-            if not set(named) <= set(self.names):
+            if not named.keys() <= self._name_set:
                 return None
             return [named.get(name, nones(len(column))) for name in self.names]
         fields = None if isinstance(column, Mixed) else _flat_fields(column)

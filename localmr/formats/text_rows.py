@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
-import enum
-import json
 import re
 from collections.abc import Iterator
-from datetime import date, time
 from typing import Any
 
 import numpy as np
@@ -16,46 +12,14 @@ import pyarrow as pa
 from localmr.columns import arrow
 from localmr.columns.base import Column
 from localmr.columns.column import Mixed, Numbers, Records, interleave
-from localmr.columns.layouts import field_names
 from localmr.columns.scalars import BYTES, FLOAT, INT, NONE, TEXT
 from localmr.columns.strings import Strings
 from localmr.errors import JobError, brief
 from localmr.formats.encodings import Encoding
-from localmr.keys.natural import natural_key
+from localmr.formats.json_text import to_json
+from localmr.formats.whole_values import SCALARS, as_row, unwrapped, whole_text
 
 _BREAK = re.compile(rb"[\t\r\n]")
-
-
-def in_fixed_order(members: set[Any] | frozenset[Any]) -> list[Any]:
-    """A set's own order changes with the hash seed."""
-    try:
-        return sorted(members, key=natural_key)
-    except TypeError:
-        return sorted(members, key=repr)
-
-
-def _json_form(value: Any) -> Any:
-    if isinstance(value, set | frozenset):
-        return in_fixed_order(value)
-    if dataclasses.is_dataclass(value):
-        return {name: getattr(value, name) for name in field_names(type(value))}
-    if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, enum.Enum):
-        return value.value
-    if isinstance(value, bytes | bytearray):
-        return value.decode()
-    return value.isoformat() if isinstance(value, date | time) else str(value)
-
-
-_JSON = json.JSONEncoder(ensure_ascii=False, default=_json_form)
-
-
-def to_json(value: Any) -> str:
-    try:
-        return _JSON.encode(value)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise JobError(f"cannot write {brief(value)} as JSON: {error}") from None
 
 
 def flatten(row: Any) -> Iterator[Any]:
@@ -91,10 +55,14 @@ class TextRows:
             return bytes(value)
         if isinstance(value, list | dict):
             return self.encode(to_json(value))
-        if type(value) in (set, frozenset) and value:
-            members = "{" + ", ".join(map(repr, in_fixed_order(value))) + "}"
-            return self.encode(members if type(value) is set else f"frozenset({members})")
-        return b"" if value is None else self.encode(str(value))
+        if type(value) in SCALARS:
+            return b"" if value is None else self.encode(str(value))
+        inner = unwrapped(value)
+        if isinstance(value, np.generic) and not isinstance(value, np.void) and inner is not None:
+            return self.encode(str(value))  # A float32's 0.1, which as a float is 0.10000000149.
+        if type(inner) is type(value):
+            return self.encode(whole_text(value))
+        return self.cell(list(inner) if isinstance(inner, tuple) else inner)
 
     def plain_cells(self, column: Column) -> pa.Array | None:
         """`cell` of every row, if that takes no Python."""
@@ -114,6 +82,7 @@ class TextRows:
     def _line(self, row: Any) -> bytes:
         if isinstance(row, str | bytes | bytearray):
             return self.cell(row)
+        row = as_row(row)
         cells = list(map(self.cell, flatten(row)))
         if isinstance(row, tuple) and any(map(_BREAK.search, cells)):
             raise JobError(
