@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import json
 import resource
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from benchmarks import data
 from benchmarks.measure import Measurement, measure
@@ -43,6 +47,24 @@ def _huge(line: str) -> Rows:
         yield "k" * 2**20 + str(number * 37 % 101), bytes([number % 256]) * 2**20
 
 
+def _growing(line: str) -> Rows:
+    for number in range(5500):
+        yield number, "x" * (2**20 if number >= 5000 else 5)
+
+
+def _growing_rows(key: Any, values: Any) -> Rows:
+    yield from _growing(key)
+
+
+def _now_and_then_large(line: str) -> Rows:
+    for number in range(32_000):
+        yield number, "x" * (2**20 if number % 64 == 9 else 5)
+
+
+def _under_one_key(record: Any) -> Rows:
+    yield 1, record
+
+
 def _by_first_cell(line: str) -> Rows:
     yield line[: line.index("\t")], line
 
@@ -53,6 +75,39 @@ def _write_lines(key: str, lines: Any) -> Rows:
 
 idle, one_key, flood, huge = (Job(mapper, _count) for mapper in (_wait, _one_key, _flood, _huge))
 lines = Job(_by_first_cell, _write_lines)
+growing, sparse, records = (
+    Job(mapper, _count) for mapper in (_growing, _now_and_then_large, _under_one_key)
+)
+growing_output = Job(_under_one_key, _growing_rows)
+
+
+def _nested_documents(path: Path) -> None:
+    document: Any = 1
+    for _ in range(3):
+        document = {f"k{number}": document for number in range(22)}
+    path.write_text((json.dumps(document) + "\n") * 2000)
+
+
+def _repeated_strings(path: Path) -> None:
+    codes = pa.array([number % 4 for number in range(200_000)], pa.int32())
+    texts = pa.DictionaryArray.from_arrays(codes, [letter * 5000 for letter in "abcd"])
+    pq.write_table(pa.table({"text": texts}), path, store_schema=False)
+
+
+def _header(width: int) -> str:
+    return ",".join(f"c{number}" for number in range(width)) + "\n"
+
+
+def _short_rows(path: Path) -> None:
+    path.write_text(_header(1000) + ",".join("1" * 1000) + "\n" + "123,456\n" * 30_000)
+
+
+def _wide_rows(path: Path) -> None:
+    path.write_text(_header(5000) + (",".join(["12"] * 5000) + "\n") * 2000)
+
+
+def _late_closing_quote(path: Path) -> None:
+    path.write_text('a,b\n1,2\n3,"open\n' + "12345678,1234567\n" * 1_000_000 + '"\n')
 
 
 def _few_descriptors() -> None:
@@ -67,6 +122,12 @@ def _within_limits(*words: object) -> Measurement:
 
 def run(job: str, source: Path, *options: object) -> Measurement:
     return _within_limits("run", f"benchmarks.memory:{job}", "-i", source, "--reduces", 2, *options)
+
+
+def run_on(write: Callable[[Path], None], input_format: str) -> Measurement:
+    with tempfile.TemporaryDirectory() as scratch:
+        write(Path(scratch, "input"))
+        return run("records", Path(scratch, "input"), "--input-format", input_format)
 
 
 def sort(source: Path) -> Measurement:
@@ -87,6 +148,14 @@ def main() -> None:
         "one key, ten times the budget": lambda: run("one_key", two_lines),
         "4M records from each line": lambda: run("flood", two_lines),
         "1 MB keys and values": lambda: run("huge", two_lines),
+        "1 MB values after small ones": lambda: run("growing", two_lines),
+        "1 MB values among small ones": lambda: run("sparse", two_lines),
+        "1 MB rows after small ones": lambda: run("growing_output", two_lines),
+        "nested documents": lambda: run_on(_nested_documents, "jsonl"),
+        "Parquet of repeated strings": lambda: run_on(_repeated_strings, "parquet"),
+        "CSV of short rows": lambda: run_on(_short_rows, "csv"),
+        "CSV of 5,000 columns": lambda: run_on(_wide_rows, "csv"),
+        "CSV with a million lines quoted": lambda: run_on(_late_closing_quote, "csv"),
         "20,000 small files": lambda: run("lines", made(data.smog, 200_000, "tiny-files")),
         "500 reducers": lambda: run("lines", made(data.clicks, 10**6), "--reduces", 500),
         "500 spills": lambda: run("lines", made(data.smog, 10**6), "--spill-buffer", "160K"),

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Generator, Iterable, Iterator
-from itertools import islice, starmap
+from itertools import chain, islice, pairwise, starmap
 from operator import length_hint
 from typing import Any, Protocol
 
@@ -16,17 +16,24 @@ import numpy as np
 from localmr.columns.base import Column
 from localmr.columns.column import concat, nones, tuples
 from localmr.columns.layouts import compile_function
-from localmr.columns.slots import Known, Slot
+from localmr.columns.slots import Inventory, Known, Slot
 from localmr.columns.stores import Expression, StoreWriter, indented
 from localmr.errors import MAX_RECORD_BYTES, RecordError
 
 BATCH_BYTES = 1 << 20
-_MAX_STEP = 256
+_MAX_STEP = 61
+"""Rows between two looks at the last one. A prime, so that no usual pattern always escapes them."""
+_STEPS_PER_MEASURE = 8
+_WARY_ROWS = 4096
+"""After a large value, this many rows are measured exactly."""
 _BYTES_PER_FIELD = 10
 _CALLS_BEFORE_INLINING = 512
 
 InlinedLoop = Callable[[Iterator[Any], int], Generator[None, int, bool]]
-"""Of inputs and room. It pauses for more room, and returns whether there were any inputs."""
+"""Takes the inputs, and how many items it may store before it pauses to be sent that number again.
+
+It returns whether there were any inputs.
+"""
 
 
 class Function(Protocol):
@@ -64,8 +71,12 @@ class Collector:
     """Turns a stream of values, or of (key, value) pairs, into columns of bounded size."""
 
     def __init__(self, *, pairs: bool = False, batch_bytes: int = BATCH_BYTES) -> None:
-        self._slots = [Slot(0), Slot(0)] if pairs else [Slot(0)]
+        self._inventory = Inventory()
+        self._slots = [Slot(self._inventory) for _ in range(1 + pairs)]
         self._batch_bytes = batch_bytes
+        self._large = max(256, batch_bytes // _MAX_STEP // 2)
+        self._wary_rows = 0
+        self._steps_per_measure = self._steps_to_measure = 1
         self._size = 0
         self._measured_rows = 0
         self._step = 1
@@ -79,19 +90,36 @@ class Collector:
     def _specialize(self) -> None:
         self._loop = _catching_loop(StoreWriter(self._slots))
         self._inlined: dict[Function, tuple[InlinedLoop | None, StoreWriter]] = {}
-        leaves = [leaf for slot in self._slots for leaf in slot.leaves()]
-        self._strings = [leaf.values for leaf in leaves if leaf.shape in (str, bytes, object)]
-        self._fixed_bytes = _BYTES_PER_FIELD * (2 + len(leaves))
+
+    def _must_measure(self) -> bool:
+        """After each step: a measure is due, or the last row has a large value."""
+        self._steps_to_measure -= 1
+        for values in self._inventory.strings:
+            if values and len(values[-1]) > self._large:
+                return True
+        return self._steps_to_measure <= 0
 
     def _measure(self) -> None:
-        # Measuring every row would cost as much as catching it, so the last stands for all.
-        row_bytes, rows = self._fixed_bytes, len(self._slots[-1])
-        for values in self._strings:
+        # Measuring every row would cost as much as catching it, so the last stands for all,
+        # except for a while after a large value.
+        inventory, rows = self._inventory, len(self._slots[-1])
+        added, self._measured_rows = rows - self._measured_rows, rows
+        row_bytes = fixed = _BYTES_PER_FIELD * (2 + len(inventory.leaves))
+        for values in inventory.strings:
             if values:
                 row_bytes += len(values[-1])
-        self._size += (rows - self._measured_rows) * row_bytes
-        self._measured_rows = rows
-        self._step = min(_MAX_STEP, self._step * 4, self._batch_bytes // row_bytes // 2 or 1)
+        if row_bytes > self._large or self._wary_rows > 0:
+            lengths = (leaf.total_length() for leaf in inventory.leaves if leaf.has_lengths)
+            before, self._size = self._size, rows * fixed + sum(lengths)
+            row_bytes = max(fixed, (self._size - before) // max(1, added))
+            self._wary_rows = _WARY_ROWS if row_bytes > self._large else self._wary_rows - added
+        else:
+            self._size += added * row_bytes
+        rows_that_fit = self._batch_bytes // row_bytes // 2 or 1
+        steady = self._step == _MAX_STEP and self._wary_rows <= 0
+        steps = min(_STEPS_PER_MEASURE, rows_that_fit // _MAX_STEP) if steady else 1
+        self._steps_per_measure = self._steps_to_measure = steps or 1
+        self._step = min(_MAX_STEP, self._step * 4, rows_that_fit)
 
     def columns(self, items: Iterable[Any]) -> Iterator[Any]:
         """Drain `items`. Pairs come out as `Records` of two fields."""
@@ -114,31 +142,46 @@ class Collector:
             loop, writer = self._inlined.get(function) or self._inline(function)
             if loop is None:
                 break
-            if not (yield from self._run(loop(islice(inputs, self._step), self._step), writer)):
+            if not (yield from self._run(loop, writer, inputs)):
                 return
-            if self._size >= self._batch_bytes * 0.9:
-                yield self._finish()
+            yield from self._finish()
         yield from call_on(inputs)
 
     def _inline(self, function: Function) -> tuple[InlinedLoop | None, StoreWriter]:
         writer = StoreWriter(self._slots)
         return self._inlined.setdefault(function, (function.inlined(writer), writer))
 
+    def _steps(self, inputs: Iterator[Any]) -> Iterator[Iterator[Any]]:
+        """The inputs up to the next measure. Cheaper than starting the loop at each step."""
+        strings, large = self._inventory.strings, self._large
+        for _ in range(self._steps_per_measure):
+            yield islice(inputs, self._step)
+            for values in strings:
+                if values and len(values[-1]) > large:
+                    return
+
     def _run(
-        self, loop: Generator[None, int, bool], writer: StoreWriter
+        self, loop: InlinedLoop, writer: StoreWriter, inputs: Iterator[Any]
     ) -> Generator[Column, None, bool]:
-        try:
-            next(loop)
-            while True:
-                writer.catch_up()
-                self._measure()
-                if self._size >= self._batch_bytes:
-                    yield self._finish(respecialize=False)  # The paused loop cannot change.
-                loop.send(self._step)
-        except StopIteration as end:
+        """Until a column is nearly full between two inputs. False if the inputs end first."""
+        while True:
+            running = loop(chain.from_iterable(self._steps(inputs)), self._step)
+            try:
+                next(running)
+                while True:
+                    if self._must_measure():
+                        writer.catch_up()
+                        self._measure()
+                        if self._size >= self._batch_bytes:
+                            # The paused loop cannot change.
+                            yield from self._finish(respecialize=False)
+                    running.send(self._step)
+            except StopIteration as end:
+                any_inputs = bool(end.value)
             writer.catch_up()
             self._measure()
-            return bool(end.value)
+            if not any_inputs or self._size >= self._batch_bytes * 0.9:
+                return any_inputs
 
     def _catch(
         self, inputs: Iterator[Any], function: Callable[[Any], Iterator[Any]] | None = None
@@ -150,27 +193,36 @@ class Collector:
             items, room = self._loop(items, function, inputs, self._step)
             if self._step < _MAX_STEP:
                 self._specialize()
-            self._measure()
-            if self._size >= self._batch_bytes:
-                yield self._finish()
+            if room or self._must_measure():
+                self._measure()
+                if self._size >= self._batch_bytes:
+                    yield from self._finish()
 
     def flush(self, known: Known | None = None) -> Iterator[Any]:
         if self._size:
-            yield self._finish(known=known)
+            yield from self._finish(known=known)
 
-    def _finish(self, respecialize: bool = True, known: Known | None = None) -> Column:
+    def _finish(self, respecialize: bool = True, known: Known | None = None) -> Iterator[Column]:
         self._size = self._measured_rows = 0
         known = list(known or ())
         fields = [slot.finish(respecialize, known) for slot in self._slots]
-        for slot in self._slots:
-            for leaf in slot.leaves():
-                leaf.values.clear()
+        for leaf in self._inventory.leaves:
+            leaf.clear()
         if respecialize:
             self._specialize()
         column = fields[0] if len(fields) == 1 else tuples(*fields)
-        if column.nbytes > MAX_RECORD_BYTES and np.max(column.row_bytes()) > MAX_RECORD_BYTES:
+        size = column.nbytes
+        if size > MAX_RECORD_BYTES and np.max(column.row_bytes()) > MAX_RECORD_BYTES:
             raise RecordError(f"yielded a record over the limit of {MAX_RECORD_BYTES >> 20} MiB")
-        return column
+        if size <= 2 * max(self._batch_bytes, BATCH_BYTES):
+            yield column
+            return
+        self._wary_rows = _WARY_ROWS
+        # Large values came between two looks. Later steps copy a column, so it goes in parts.
+        ends = np.cumsum(np.broadcast_to(column.row_bytes(), len(column)))
+        cuts = np.flatnonzero(np.diff(ends // max(self._batch_bytes, BATCH_BYTES))) + 1
+        for start, end in pairwise([0, *cuts.tolist(), len(column)]):
+            yield column.slice(start, end)
 
 
 def column_of(values: Iterable[Any]) -> Column:

@@ -2,24 +2,40 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from localmr.columns import arrow
 from localmr.columns.base import Column
 from localmr.columns.column import Records, mix, nones, scalar_column
 from localmr.columns.layouts import Layout, layout_of, splitter
+from localmr.columns.named_tuples import is_bare_named_tuple
 from localmr.columns.pickling import freeze
-from localmr.columns.scalars import BYTES, KINDS_BY_TYPE, PICKLE
+from localmr.columns.scalars import BYTES, KINDS_BY_TYPE, PICKLE, TEXT
 from localmr.columns.strings import Strings
 
 MAX_DEPTH = 5
 MAX_LAYOUTS = 6
+MAX_SLOTS = 512
+"""Under one value. Each costs code and a column; dicts of dicts would have tens of thousands."""
+_MAX_NAMESAKES = 2
+_COPIED_AT_ONCE = 4 << 20
 _EQUAL_MEANS_SAME = (str, int, bytes)
 
 Known = list[tuple[list[Any], Callable[[], Column]]]
 """Lists of one type of value, each with a cheap way to its column."""
+
+
+class Inventory:
+    """What one collector's slots have made so far, at every depth."""
+
+    def __init__(self) -> None:
+        self.slots = 0
+        self.leaves: list[Scalars] = []
+        self.strings: list[list[Any]] = []
+        """The lists of those leaves whose values have a length."""
 
 
 class Scalars:
@@ -28,12 +44,35 @@ class Scalars:
     def __init__(self, cls: type) -> None:
         self.shape = cls
         self.values: list[Any] = []
+        self.has_lengths = cls in (str, bytes, object)
+        self._counted = self._length = 0
 
     def __len__(self) -> int:
         return len(self.values)
 
+    def total_length(self) -> int:
+        self._length += sum(map(len, self.values[self._counted :]))
+        self._counted = len(self.values)
+        return self._length
+
+    def clear(self) -> None:
+        self.values.clear()
+        self._counted = self._length = 0
+
+    def _moved(self) -> Strings:
+        """The column, letting go of each value as it is copied. Joining would hold them thrice."""
+        data, offsets = bytearray(), [0]
+        for row, value in enumerate(self.values):
+            data += value.encode("utf-8", "surrogatepass") if self.shape is str else value
+            offsets.append(len(data))
+            self.values[row] = None
+        kind = TEXT if self.shape is str else BYTES if self.shape is bytes else PICKLE
+        return Strings(kind, arrow.binary_array(np.array(offsets, np.int64), data))
+
     def finish(self, elect: bool, known: Known) -> Column:
         values = self.values
+        if self._length > _COPIED_AT_ONCE:
+            return self._moved()
         if self.shape is object:
             return Strings(PICKLE, BYTES.encode(values))
         if self.shape not in _EQUAL_MEANS_SAME:
@@ -50,9 +89,9 @@ class Scalars:
 class Composites:
     """Objects of one layout."""
 
-    def __init__(self, layout: Layout, depth: int) -> None:
+    def __init__(self, layout: Layout, depth: int, inventory: Inventory) -> None:
         self.shape = layout
-        self.slots = [Slot(depth + 1) for _ in range(layout.width)]
+        self.slots = [Slot(inventory, depth + 1) for _ in range(layout.width)]
 
     def __len__(self) -> int:
         return len(self.slots[0])
@@ -64,7 +103,11 @@ class Composites:
 class Slot:
     """One column in the making. Only the rows outside its main part are given a tag."""
 
-    def __init__(self, depth: int) -> None:
+    def __init__(self, inventory: Inventory, depth: int = 0) -> None:
+        inventory.slots += 1
+        self._inventory = inventory
+        self._last_class: type | None = None
+        self._last_layout: Layout | None = None
         self.depth = depth
         self.parts: list[Scalars | Composites] = []
         self.tag_of: dict[type | Layout, int] = {}
@@ -82,13 +125,34 @@ class Slot:
             tag = self.tag_of[shape] = len(self.parts)
             if isinstance(shape, Layout):
                 self.layouts_left -= 1
-                self.parts.append(Composites(shape, self.depth))
+                self.parts.append(Composites(shape, self.depth, self._inventory))
             else:
-                self.parts.append(Scalars(shape))
+                leaf = Scalars(shape)
+                self.parts.append(leaf)
+                self._inventory.leaves.append(leaf)
+                if leaf.has_lengths:
+                    self._inventory.strings.append(leaf.values)
         if tag != self.main:
             self.odd_rows.append(len(self))
             self.odd_tags.append(tag)
         return self.parts[tag]
+
+    def _namesake(self, layout: Layout) -> Layout | None:
+        """Where a namedtuple class is made again and again, an earlier one stands for the rest."""
+        cls = layout.cls
+        if cls is not self._last_class:
+            alike = [
+                part.shape
+                for part in self.parts
+                if isinstance(part, Composites)
+                and part.shape.names == layout.names
+                and part.shape.cls.__qualname__ == cls.__qualname__
+                and part.shape.cls.__module__ == cls.__module__
+                and is_bare_named_tuple(part.shape.cls)
+            ]
+            recurs = len(alike) >= _MAX_NAMESAKES and is_bare_named_tuple(cls)
+            self._last_class, self._last_layout = cls, alike[0] if recurs else None
+        return self._last_layout
 
     def add(self, value: Any) -> None:
         if type(value) in KINDS_BY_TYPE:
@@ -96,7 +160,13 @@ class Slot:
             return
         # Data with many layouts is irregular, and cheaper as pickles than as many tiny columns.
         layout = layout_of(value) if self.layouts_left else None
-        fields = layout and splitter(layout)(value)
+        fields = None
+        if layout is None or layout in self.tag_of:
+            fields = layout and splitter(layout)(value)
+        elif namesake := self._namesake(layout):
+            layout, fields = namesake, value if len(value) == layout.width else None
+        elif self._inventory.slots + layout.width <= MAX_SLOTS:
+            fields = splitter(layout)(value)
         if layout and fields:
             for slot, field in zip(self._part_for(layout).slots, fields, strict=True):
                 slot.add(field)
@@ -122,11 +192,3 @@ class Slot:
         if elect:
             self.main = sizes.index(max(sizes))
         return mix(tags, columns)
-
-    def leaves(self) -> Iterator[Scalars]:
-        for part in self.parts:
-            if isinstance(part, Scalars):
-                yield part
-            else:
-                for slot in part.slots:
-                    yield from slot.leaves()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
@@ -24,9 +24,12 @@ from localmr.formats.dialect import Record, UnclearHeader, detect, parse_records
 from localmr.formats.encodings import Encoding
 from localmr.formats.lines import CHUNK_BYTES, Chunk, TextSource
 from localmr.formats.quoting import Quotes, StrayQuote, last_sure_cell, record_ends
-from localmr.formats.splits import TABLE_BYTES, Batch
+from localmr.formats.splits import TABLE_BYTES, Batch, RecordsT
 
 _SAMPLE_BYTES = 64 << 10
+_CELLS_AT_ONCE = 1 << 17
+_WIDE = 256
+"""With more columns, a chunk has so few rows that the work for each column outweighs them."""
 
 
 def blank_cells(cells: pa.Array) -> arrow.Vector:
@@ -92,25 +95,36 @@ class DelimitedSource(TextSource):
         """Chunks of whole records."""
         chunks = self.chunks(start, end, step)
         held: list[Chunk] = []
+        held_bytes, unclosed = 0, None
         for chunk in chunks if start else self._after_header(chunks):
-            if held:
+            if unclosed:
                 held.append(chunk)
-                # Scanning again only when the data has doubled keeps a huge cell linear.
-                size = sum(len(part.data) for part in held)
-                if size < 2 * len(held[0].data):
+                held_bytes += len(chunk.data)
+                if self._stays_open(chunk, unclosed):
+                    if held_bytes > MAX_RECORD_BYTES:
+                        break
                     continue
                 chunk = replace(held[0], data=b"".join(part.data for part in held))
             whole, quotes, held = self._split_off_open_record(chunk)
+            held_bytes = len(chunk.data) - len(whole.data)
+            unclosed = None if quotes.unclosed is None else (chunk, quotes.unclosed)
             if whole.data:
                 yield whole, quotes
-            if held and len(held[0].data) > MAX_RECORD_BYTES:
-                break
-        if held:
-            chunk = replace(held[0], data=b"".join(part.data for part in held))
-            quotes = self._quotes(chunk)
-            if quotes.unclosed is not None:
-                raise self._unclosed(chunk, quotes.unclosed)
-            yield chunk, quotes
+        if unclosed:
+            raise self._unclosed(*unclosed)
+
+    def _stays_open(self, chunk: Chunk, unclosed: tuple[Chunk, int]) -> bool:
+        """Does no record end in a chunk that begins inside quotes? Looks at no earlier chunk."""
+        if b'"' not in chunk.data:
+            return True
+        opening = b'"\n'
+        data = opening + chunk.data
+        try:
+            quotes = Quotes(data, self.separator)
+        except StrayQuote as stray:
+            place = (chunk, stray.position - len(opening)) if stray.position else unclosed
+            raise self._unclosed(*place) from None
+        return quotes.unclosed is not None and not len(record_ends(data, quotes))
 
     def _quotes(self, chunk: Chunk) -> Quotes:
         try:
@@ -181,8 +195,8 @@ class DelimitedSource(TextSource):
     def _parsed(self, chunk: Chunk) -> Iterator[Record]:
         return parse_records(chunk.text(), self.dialect.separator, self.dialect.padded)
 
-    def _ragged_cells(self, chunk: Chunk) -> list[pa.Array]:
-        width, rows = len(self.dialect.names), []
+    def _filled_rows(self, chunk: Chunk) -> Iterator[list[str]]:
+        width = len(self.dialect.names)
         for record in self._parsed(chunk):
             if record.width > width:
                 raise JobError(
@@ -190,25 +204,56 @@ class DelimitedSource(TextSource):
                     f"but the table has {width} columns: {brief(record.cells)}. A cell that holds "
                     f"the separator {self.dialect.separator!r} must be in quotes."
                 )
-            rows.append(record.cells + [""] * (width - len(record.cells)))
-        return [TEXT.encode([row[position] for row in rows]) for position in range(width)]
+            yield record.cells[:width] + [""] * (width - len(record.cells))
 
-    def _cells(self, start: int, end: int, step: int) -> Iterator[tuple[Chunk, list[pa.Array]]]:
-        for chunk, _ in self.record_chunks(start, end, step) if self.dialect.names else ():
-            regular = None if self.dialect.padded else self._regular_cells(chunk.utf8())
-            yield chunk, regular or self._ragged_cells(chunk)
+    def _batches(
+        self,
+        chunks: Iterator[tuple[Chunk, Quotes]],
+        of_columns: Callable[[list[pa.Array]], RecordsT] | None,
+        of_rows: Callable[[list[list[str]]], RecordsT],
+    ) -> Iterator[Batch[RecordsT]]:
+        """Filling short rows can make a chunk many times larger, so they come a few at a time."""
+        width = len(self.dialect.names)
+        for chunk, _ in chunks if width else ():
+            size = len(chunk.data)
+            if (
+                of_columns
+                and not self.dialect.padded
+                and (cells := self._regular_cells(chunk.utf8()))
+            ):
+                yield Batch(of_columns(cells), partial(self._describe_from, chunk, 0), size)
+                continue
+            rows, count, first = self._filled_rows(chunk), _CELLS_AT_ONCE // width + 1, 0
+            while some := list(islice(rows, count)):
+                yield Batch(of_rows(some), partial(self._describe_from, chunk, first), size)
+                first, size = first + count, 0
+
+    def _describe_from(self, chunk: Chunk, first: int, row: int) -> str:
+        return self.describe_row(chunk, first + row)
 
     def describe_row(self, chunk: Chunk, row: int) -> str:
         record = next(islice(self._parsed(chunk), row, None))
         return self.describe_line(chunk, record.line)
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
-        for chunk, cells in self._cells(start, end, CHUNK_BYTES):
-            rows = dict_rows(self.dialect.names, [Strings(TEXT, column) for column in cells], Row)
-            yield Batch(rows.tolist(), partial(self.describe_row, chunk), len(chunk.data))
+        names = self.dialect.names
+
+        def of_columns(cells: list[pa.Array]) -> list[Any]:
+            return dict_rows(names, [Strings(TEXT, column) for column in cells], Row).tolist()
+
+        def of_rows(rows: list[list[str]]) -> list[Any]:
+            return [Row(zip(names, cells, strict=True)) for cells in rows]
+
+        chunks = self.record_chunks(start, end, CHUNK_BYTES)
+        return self._batches(chunks, of_columns if len(names) <= _WIDE else None, of_rows)
 
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
-        for chunk, cells in self._cells(start, end, TABLE_BYTES):
+        def of_columns(cells: list[pa.Array]) -> pa.RecordBatch:
             texts = [column.view(pa.large_string()).cast(pa.string()) for column in cells]
-            table = pa.RecordBatch.from_arrays(texts, self.dialect.names)
-            yield Batch(table, partial(self.describe_row, chunk), len(chunk.data))
+            return pa.RecordBatch.from_arrays(texts, self.dialect.names)
+
+        def of_rows(rows: list[list[str]]) -> pa.RecordBatch:
+            return of_columns([TEXT.encode(list(cells)) for cells in zip(*rows, strict=True)])
+
+        step = TABLE_BYTES * min(4, 1 + len(self.dialect.names) // _WIDE)
+        return self._batches(self.record_chunks(start, end, step), of_columns, of_rows)

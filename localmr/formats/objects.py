@@ -13,6 +13,7 @@ import pyarrow as pa
 from localmr.columns.base import Column
 from localmr.columns.collector import Collector
 from localmr.errors import blaming, brief
+from localmr.formats.batch_rows import MAX_BATCH_ROWS, rows_that_fit, string_leaves
 from localmr.formats.splits import Batch, Source, rows_of_tables
 from localmr.shuffle.frames import HEADER_SIZE, file_fetch, payload_size, read_columns
 from localmr.shuffle.spill import SpillWriter, open_spill
@@ -47,9 +48,15 @@ class TableSource(SequenceSource):
 
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
         table: pa.Table = self._items
-        for batch in table[start:end].to_batches(8 * BATCH_ROWS):
-            yield Batch(batch, partial(self._describe, start), len(batch))
-            start += len(batch)
+        for whole in filter(len, table[start:end].to_batches(MAX_BATCH_ROWS)):
+            rows = len(whole)
+            for column in whole.columns:
+                for strings in string_leaves(column):
+                    rows = rows_that_fit(strings, len(whole), rows)
+            for first in range(0, len(whole), rows):
+                batch = whole[first : first + rows]
+                yield Batch(batch, partial(self._describe, start), len(batch))
+                start += len(batch)
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
         return rows_of_tables(self.tables(start, end))

@@ -9,29 +9,44 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from localmr.columns.base import Column
+from localmr.columns.column import Numbers
 from localmr.columns.interchange import to_arrow
+from localmr.columns.scalars import BYTES, TEXT
 from localmr.errors import JobError, brief
+from localmr.formats.batch_rows import (
+    MAX_BATCH_ROWS,
+    MAX_STRING_BYTES,
+    lengths,
+    rows_that_fit,
+    string_leaves,
+)
 from localmr.formats.commit import sync
 from localmr.formats.files import FileSource
+from localmr.formats.json_text import with_str_keys
 from localmr.formats.splits import TABLE_BYTES, Batch, rows_of_tables
 from localmr.formats.tabular import Tabulator
+from localmr.formats.whole_values import converted, unwrapped
 from localmr.formats.writers import hadoop_part_name
 
 _ROW_GROUP_BYTES = 8 << 20
-_MAX_BATCH_ROWS = 1 << 16
+_LEAST_ROWS_OF_A_WIDE_TABLE = 128
+_PROBE_ROWS = 8192
 
 
 class ParquetSource(FileSource):
     """Offsets stand for rows in proportion, so even one large row group can be shared out."""
 
     @contextmanager
-    def opened(self) -> Iterator[pq.ParquetFile]:
+    def opened(self, **options: Any) -> Iterator[pq.ParquetFile]:
         try:
-            with pq.ParquetFile(self.path, buffer_size=1 << 18, pre_buffer=False) as file:
+            with pq.ParquetFile(
+                self.path, buffer_size=1 << 18, pre_buffer=False, **options
+            ) as file:
                 yield file
         except (pa.ArrowException, OSError) as error:
             raise JobError(f"cannot read {self.name} as Parquet: {error}") from None
@@ -48,8 +63,7 @@ class ParquetSource(FileSource):
                 at, row = row, row + group.num_rows
                 if row <= first or at >= last:
                     continue
-                step = TABLE_BYTES * group.num_rows // max(1, group.total_byte_size)
-                step = max(1, min(step, _MAX_BATCH_ROWS))
+                step = self._batch_rows(file.metadata, number)
                 for table in file.iter_batches(step, [number], use_threads=False):
                     begin, wanted = max(at, first), table[max(0, first - at) : last - at]
                     if len(wanted):
@@ -59,11 +73,84 @@ class ParquetSource(FileSource):
                     if at >= last:
                         return
 
+    def _batch_rows(self, metadata: pq.FileMetaData, number: int) -> int:
+        """A row group's stated size is that of its codes, which can be far less than its values."""
+        group = metadata.row_group(number)
+        columns = list(map(group.column, range(group.num_columns)))
+        unpacked = sum(
+            column.num_values * max(4, metadata.schema.column(position).length or 0)
+            for position, column in enumerate(columns)
+        )
+        share = TABLE_BYTES * group.num_rows
+        floor = _LEAST_ROWS_OF_A_WIDE_TABLE * len(columns) * 4 * group.num_rows
+        rows: int = min(
+            share // max(1, group.total_byte_size), max(share, floor) // max(1, unpacked)
+        )
+        rows = max(1, min(rows, MAX_BATCH_ROWS))
+        coded = [
+            column
+            for column in columns
+            if column.physical_type == "BYTE_ARRAY"
+            and column.has_dictionary_page
+            and column.total_uncompressed_size * column.num_values > MAX_STRING_BYTES
+        ]
+        if coded:
+            paths = [column.path_in_schema for column in coded]
+            with self.opened(metadata=metadata, read_dictionary=paths) as file:
+                for column in coded:
+                    codes = file.iter_batches(_PROBE_ROWS, [number], [column.path_in_schema], False)
+                    rows = _rows_when_decoded(codes, rows, column.num_values / group.num_rows)
+        return rows
+
     def _describe(self, table: pa.RecordBatch, first: int, row: int) -> str:
         return f"on {self.name}, row {first + row + 1}: {brief(table.slice(row, 1).to_pylist()[0])}"
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
         return rows_of_tables(self.tables(start, end))
+
+
+def _rows_when_decoded(codes: Iterator[pa.RecordBatch], rows: int, values_per_row: float) -> int:
+    """Lower `rows` to fit one dictionary-encoded column. Short strings take only one look."""
+    entries = 0
+    for batch in codes:
+        for strings in string_leaves(batch.column(0)):
+            rows = rows_that_fit(strings, len(batch), rows)
+            if not pa.types.is_dictionary(strings.type):
+                return rows
+            # A dictionary grows where the writer gave it up; from there the stated size is true.
+            if 0 < entries < len(strings.dictionary):
+                return rows
+            entries = len(strings.dictionary)
+            longest = lengths(strings.dictionary).max(initial=0)
+            if entries and longest * values_per_row * rows <= MAX_STRING_BYTES:
+                return rows
+    return rows
+
+
+def _storable(value: Any) -> Any:
+    """Arrow takes NumPy's numbers as they are, which keeps their width."""
+    if type(value) is np.ndarray and value.ndim == 1 and value.dtype.kind in "biufM":
+        return value
+    if isinstance(value, np.generic) and value.dtype.kind in "biufmM":
+        return None if unwrapped(value) is None else value
+    return with_str_keys(value)
+
+
+def _array(column: Column) -> pa.Array:
+    if isinstance(column, Numbers) or column.shape in (TEXT, BYTES):
+        return to_arrow(column)
+    try:
+        values = [converted(value, _storable) for value in column.tolist()]
+    except RecursionError:
+        raise JobError("cannot write a value that holds itself or is nested so deeply") from None
+    array = pa.array(values)
+    # Arrow infers microseconds for pandas' times, and would drop the rest.
+    kind = array.type
+    if pa.types.is_timestamp(kind) and any(getattr(time, "nanosecond", 0) for time in values):
+        return pa.array(values, pa.timestamp("ns", kind.tz))
+    if pa.types.is_duration(kind) and any(getattr(span, "nanoseconds", 0) for span in values):
+        return pa.array(values, pa.duration("ns"))
+    return array
 
 
 @contextmanager
@@ -102,10 +189,10 @@ class ParquetOutput:
             tabulator.begin(column)
             if not tabulator.names:
                 width = len(tabulator.cells(column.item(0)))
-                tabulator.names = tuple(f"column_{position + 1}" for position in range(width))
+                tabulator.name_columns(tuple(f"column_{place + 1}" for place in range(width)))
             fields = tabulator.fields(column)
             with _writing():
-                held.append(pa.table(list(map(to_arrow, fields)), list(map(str, tabulator.names))))
+                held.append(pa.table(list(map(_array, fields)), list(map(str, tabulator.names))))
             size += column.nbytes
             if size >= _ROW_GROUP_BYTES:
                 yield from _joined(held)
