@@ -117,7 +117,7 @@ def test_an_unclosed_quote_is_scanned_a_chunk_at_a_time(ending, monkeypatch):
     assert max(scanned) < 2 * delimited.CHUNK_BYTES
 
 
-@pytest.mark.parametrize("output_format", ["csv", "jsonl"])
+@pytest.mark.parametrize("output_format", ["csv", "jsonl", "parquet"])
 def test_a_wide_table_passes_through(output_format):
     names = [f"c{n}" for n in range(300)]
     path = write("in", ",".join(names) + "\n" + (",".join(['"a,"', *names[1:]]) + "\n") * 3)

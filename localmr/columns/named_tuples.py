@@ -16,11 +16,15 @@ class _Model(NamedTuple):
     """Has what every named tuple has."""
 
 
+# Pickling an instance adds `__slotnames__` to its class.
+_USUAL_MEMBERS = {*vars(_Model), "__annotations__", "__annotate_func__", "__slotnames__"}
+
+
 def is_bare_named_tuple(cls: type) -> bool:
     """Does it have fields, and no methods or constants of its own?"""
     if cls.__bases__ != (tuple,) or not hasattr(cls, "_fields"):
         return False
-    return set(vars(cls)) <= {*cls._fields, *vars(_Model), "__annotations__", "__annotate_func__"}
+    return set(vars(cls)) <= {*cls._fields, *_USUAL_MEMBERS}
 
 
 @functools.lru_cache(maxsize=256)

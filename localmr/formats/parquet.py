@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 from localmr.columns.base import Column
 from localmr.columns.column import Numbers
 from localmr.columns.interchange import to_arrow
-from localmr.columns.scalars import BYTES, TEXT
+from localmr.columns.scalars import BYTES, PICKLE, TEXT
 from localmr.errors import JobError, brief
 from localmr.formats.batch_rows import (
     MAX_BATCH_ROWS,
@@ -36,6 +36,7 @@ from localmr.formats.writers import hadoop_part_name
 _ROW_GROUP_BYTES = 8 << 20
 _LEAST_ROWS_OF_A_WIDE_TABLE = 128
 _PROBE_ROWS = 8192
+_WIDE_ROWS_BYTES = 2 << 20
 
 
 class ParquetSource(FileSource):
@@ -139,8 +140,12 @@ def _storable(value: Any) -> Any:
 def _array(column: Column) -> pa.Array:
     if isinstance(column, Numbers) or column.shape in (TEXT, BYTES):
         return to_arrow(column)
+    return _array_of(column.tolist())
+
+
+def _array_of(cells: Sequence[Any]) -> pa.Array:
     try:
-        values = [converted(value, _storable) for value in column.tolist()]
+        values = [converted(cell, _storable) for cell in cells]
     except RecursionError:
         raise JobError("cannot write a value that holds itself or is nested so deeply") from None
     array = pa.array(values)
@@ -183,17 +188,41 @@ class ParquetOutput:
     def part_name(self, kind: str, number: int) -> str:
         return hadoop_part_name(kind, number) + ".parquet"
 
-    def _tables(self, rows: Iterator[Column]) -> Iterator[pa.Table]:
-        tabulator, held, size = Tabulator(self.columns), [], 0
+    def _small_tables(self, rows: Iterator[Column]) -> Iterator[pa.Table]:
+        """One for each block; but a block holds so few wide rows that those are gathered."""
+        tabulator, wide_bytes = Tabulator(self.columns), 0
+        wide_rows: list[list[Any]] = []
+
+        def table(arrays: Iterator[pa.Array]) -> pa.Table:
+            with _writing():
+                return pa.table(list(arrays), list(map(str, tabulator.names)))
+
+        def gathered() -> Iterator[pa.Table]:
+            if wide_rows:
+                yield table(map(_array_of, zip(*wide_rows, strict=True)))
+                wide_rows.clear()
+
         for column in filter(len, rows):
             tabulator.begin(column)
             if not tabulator.names:
                 width = len(tabulator.cells(column.item(0)))
                 tabulator.name_columns(tuple(f"column_{place + 1}" for place in range(width)))
-            fields = tabulator.fields(column)
-            with _writing():
-                held.append(pa.table(list(map(_array, fields)), list(map(str, tabulator.names))))
-            size += column.nbytes
+            if column.shape is PICKLE and tabulator.is_wide(column):
+                wide_rows += map(tabulator.cells, column.tolist())
+                wide_bytes += column.nbytes
+                if wide_bytes >= _WIDE_ROWS_BYTES:
+                    yield from gathered()
+                    wide_bytes = 0
+            else:
+                yield from gathered()
+                yield table(map(_array, tabulator.fields(column)))
+        yield from gathered()
+
+    def _tables(self, rows: Iterator[Column]) -> Iterator[pa.Table]:
+        held, size = [], 0
+        for table in self._small_tables(rows):
+            held.append(table)
+            size += table.nbytes
             if size >= _ROW_GROUP_BYTES:
                 yield from _joined(held)
                 held, size = [], 0
