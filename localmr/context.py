@@ -2,15 +2,46 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
+from localmr.caching import cached_property
 from localmr.errors import UsageError, brief
 from localmr.meter import HADOOP_COUNTERS, Meter
+
+if TYPE_CHECKING:
+    from numpy.random import Generator
+
+
+class StageSeed(NamedTuple):
+    entropy: int
+    """The run's."""
+    stage: int
+
+
+stage_seed = ContextVar("localmr_seed", default=StageSeed(0, 0))  # noqa: B039
+
+
+def stage_seeds(seed: int | None) -> Iterator[StageSeed]:
+    entropy = int.from_bytes(os.urandom(16)) if seed is None else seed
+    return (StageSeed(entropy, stage) for stage in itertools.count())
+
+
+@contextmanager
+def seeded(seed: StageSeed) -> Iterator[None]:
+    """For the tasks that are started within."""
+    token = stage_seed.set(seed)
+    try:
+        yield
+    finally:
+        stage_seed.reset(token)
 
 
 @dataclass
@@ -28,6 +59,15 @@ class TaskInfo:
     """A folder for the attempt's own temporary files, which the job removes."""
     input_file: str | None = None
     """The file that a map task is reading."""
+    _seed: StageSeed = field(default_factory=stage_seed.get, init=False, repr=False)
+
+    @cached_property
+    def random(self) -> Generator:
+        """The task's own: the same on a retry, and with `seed=` on every run."""
+        from numpy.random import SeedSequence, default_rng
+
+        place = self._seed.stage, self.partition, *self.kind.encode()
+        return default_rng(SeedSequence(self._seed.entropy, spawn_key=place))
 
 
 _Running = tuple[TaskInfo, Meter]

@@ -41,11 +41,37 @@ def pipe() -> tuple[int, int]:
     return ends
 
 
-def datagram_pair() -> tuple[int, int]:
+def socket_pair(kind: int) -> tuple[int, int]:
     with _lock:
-        first, second = (end.detach() for end in socket.socketpair(type=socket.SOCK_DGRAM))
+        first, second = (end.detach() for end in socket.socketpair(type=kind))
         _private.update((first, second))
+    for end in (first, second):  # Whatever socket.setdefaulttimeout says.
+        os.set_blocking(end, True)
     return first, second
+
+
+def as_socket(descriptor: int) -> socket.socket:
+    """A blocking socket on a copy of the descriptor.
+
+    A default timeout would make it non-blocking, for every process that shares it, if its type
+    did not claim to be so already.
+    """
+    kind = socket.SOCK_STREAM | getattr(socket, "SOCK_NONBLOCK", 0)
+    wrapped = socket.socket(socket.AF_UNIX, kind, 0, os.dup(descriptor))
+    wrapped.setblocking(True)
+    return wrapped
+
+
+def adopt(descriptor: int) -> int:
+    os.set_inheritable(descriptor, False)
+    with _lock:
+        _private.add(descriptor)
+    return descriptor
+
+
+def receive(carrier: socket.socket) -> int:
+    (descriptor,) = socket.recv_fds(carrier, 1, 1)[1]
+    return adopt(descriptor)
 
 
 def open_folder(path: Path) -> int:

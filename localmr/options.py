@@ -149,7 +149,10 @@ class Options:
         seconds,
         "SECONDS",
         "retry an attempt that makes no progress for this long; 0 for never "
-        "(default: 600, or 3 with a hang fault)",
+        "(default: only one that is also idle, after 600, or 3 with a hang fault)",
+    )
+    seed: int | None = option(
+        None, whole(0, 2**128 - 1), "N", "for task().random (default: another in each run)"
     )
     speculate: bool = option(False, switch, "", "race a second attempt against each straggler")
     fault: tuple[Fault, ...] = option(

@@ -1,5 +1,7 @@
 """Real processes, killed and damaged for real."""
 
+import logging
+import multiprocessing
 import os
 import random
 import signal
@@ -11,9 +13,19 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import ROOT, error_of, events_of, localmr, output_text, parts, wait_until, write
+from support import (
+    ROOT,
+    error_of,
+    events_of,
+    localmr,
+    output_text,
+    parts,
+    wait_until,
+    write,
+    write_script,
+)
 
-from localmr import Job, count, desc, task
+from localmr import Job, count, desc, machine, task
 from localmr.examples import inverted_index, wordcount
 
 
@@ -105,6 +117,69 @@ def test_a_busy_loop_is_no_progress():
 
     message = error_of(Job(spin).collect, [0], task_timeout=0.3, max_attempts=2)
     assert "map 0 failed 2 times, the last because it made no progress" in message
+
+
+def test_by_default_only_an_idle_attempt_times_out(monkeypatch):
+    def mapper(_):
+        if task().attempt == 0:
+            time.sleep(60)
+        subprocess.run([sys.executable, "-c", "import time\nwhile time.process_time() < 0.9: pass"])
+        yield task().attempt
+
+    monkeypatch.setattr("localmr.options.Options.timeout", 0.7)
+    monkeypatch.setattr("localmr.cluster.activity._WINDOW_SECONDS", 0.1)
+    assert Job(mapper, reduces=0).collect([0], maps=1) == [1]
+
+
+def test_ctrl_z_stops_the_workers_and_their_clock():
+    source = """
+        import os, time
+        from localmr import Job
+
+        def mapper(_):
+            os.symlink(str(os.getpid()), "pid")
+            while not os.path.exists("go"):
+                time.sleep(0.01)
+            time.sleep(0.2)
+
+        Job(mapper).collect([0], maps=1, task_timeout=1, max_attempts=1)
+    """
+    with psutil.Popen([sys.executable, write_script("job.py", source)], process_group=0) as driver:
+        wait_until(lambda: os.path.islink("pid"))
+        both = driver, psutil.Process(int(os.readlink("pid")))
+        driver.send_signal(signal.SIGTSTP)
+        try:
+            wait_until(lambda: all(one.status() == psutil.STATUS_STOPPED for one in both))
+            time.sleep(1)
+        finally:
+            write("go", "")
+            driver.send_signal(signal.SIGCONT)
+        assert driver.wait() == 0
+
+
+def test_workers_need_no_shared_memory(monkeypatch, capfd):
+    def refuse(*_):
+        raise OSError("Read-only file system")
+
+    def mapper(n):
+        child = multiprocessing.Process(target=logging.warning, args=("from a child",))
+        child.start()
+        child.join()
+        yield n
+
+    monkeypatch.setattr("_multiprocessing.SemLock", refuse)
+    monkeypatch.setattr("localmr.cluster.processes.fork_hazards", set)
+    assert Job(mapper, reduces=0).collect([1], maps=1) == [1]
+    assert "from a child" in capfd.readouterr().err
+
+
+def test_the_cpu_quota_of_cgroup_v1(monkeypatch):
+    write("cgroup/cpu/box/cpu.cfs_quota_us", "50000\n")
+    write("cgroup/cpu/box/cpu.cfs_period_us", "100000\n")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
+    monkeypatch.setattr(machine, "CGROUP_ROOT", Path("cgroup"))
+    monkeypatch.setattr(machine, "OWN_CGROUPS", write("own", "1:cpu,cpuacct:/box\n"))
+    assert machine.usable_cores() == 1
 
 
 def test_an_exception_that_repeats_fails_the_job_at_once():

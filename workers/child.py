@@ -19,6 +19,7 @@ from localmr.workers import heap
 from localmr.workers.assignment import Assignment, Outcome
 from localmr.workers.attempt import Usage, completed, failure, perform
 from localmr.workers.channel import Heartbeat, Sender
+from localmr.workers.inheritance import Inheritance
 from localmr.workers.logs import forward_logs
 from localmr.workers.shuffle_client import ShuffleClient
 
@@ -68,7 +69,13 @@ def _beat(sender: Sender, meter: Meter, usage: Usage, thread: int, budget: int) 
         last = now
 
 
-def work(assignment: Assignment, channel: int, prints: int, servers: Mapping[int, int]) -> None:
+def work(
+    assignment: Assignment,
+    channel: int,
+    prints: int,
+    servers: Mapping[int, int],
+    inheritance: Inheritance,
+) -> None:
     meter, usage, sender = Meter(), Usage(), Sender(channel)
     _capture_prints(prints)
     tune_process()
@@ -77,8 +84,10 @@ def work(assignment: Assignment, channel: int, prints: int, servers: Mapping[int
     threading.Thread(target=_beat, args=watched, daemon=True).start()
     assignment.sabotage.arm(meter)
     try:
+        inheritance.enter(assignment.attempt)
         outcome = Outcome(perform(assignment, ShuffleClient(servers).connect, meter))
         assignment.sabotage.strike()
+        sender.send(inheritance.leave())
     except BaseException as error:
         outcome = failure(error, assignment, meter)
     logs.drain()

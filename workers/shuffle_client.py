@@ -26,7 +26,7 @@ class ShuffleClient:
         their_requests, requests = descriptors.pipe()
         replies, their_replies = descriptors.pipe()
         descriptors.widen_pipe(replies, _PIPE_BYTES)
-        with socket.socket(fileno=os.dup(self._servers[node])) as server:
+        with descriptors.as_socket(self._servers[node]) as server:
             try:
                 socket.send_fds(server, [b"\0"], [their_requests, their_replies])
             except OSError as error:

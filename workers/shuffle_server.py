@@ -14,7 +14,7 @@ import struct
 import sys
 import threading
 
-from localmr.descriptors import write_all
+from localmr.descriptors import as_socket, write_all
 
 REQUEST = struct.Struct(">QQH")
 """Offset, byte count and length of the path, which follows."""
@@ -57,7 +57,7 @@ def _serve_reducer(requests: int, replies: int) -> None:
 
 def serve(listener: int) -> None:
     """Runs until it is killed."""
-    with socket.socket(fileno=listener) as connections:
+    with as_socket(listener) as connections:
         while True:
             _, pipes, _, _ = socket.recv_fds(connections, 1, 2)
             threading.Thread(target=_serve_reducer, args=pipes, daemon=True).start()

@@ -6,8 +6,10 @@ import contextlib
 import os
 import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Collection
+from types import FrameType
 
 from localmr import descriptors
 from localmr.workers import janitor
@@ -17,7 +19,7 @@ def _become_child() -> None:
     # Out of the terminal's group: Ctrl-C is for the driver, which then ends its children.
     os.setpgid(0, 0)
     signal.set_wakeup_fd(-1)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGCHLD, signal.SIGTSTP):
         signal.signal(number, signal.SIG_DFL)
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)
     nothing = os.open(os.devnull, os.O_RDWR)
@@ -98,3 +100,46 @@ class Children:
             self.end(pid)
         descriptors.close(self._notices)
         _reap(self._janitor)
+
+
+class Suspension:
+    """Passes Ctrl-Z on to the workers, which the terminal does not reach in their own groups."""
+
+    def __init__(self, groups: Callable[[], Collection[int]]) -> None:
+        self._groups = groups
+        self._asked = False
+        self._installed = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGTSTP) == signal.SIG_DFL
+        )
+        if self._installed:
+            signal.signal(signal.SIGTSTP, self._ask)
+
+    def _ask(self, number: int, frame: FrameType | None) -> None:
+        self._asked = True
+        if not self._groups():
+            self.carry_out()
+
+    def _tell(self, number: int) -> None:
+        for group in self._groups():
+            with contextlib.suppress(OSError):
+                os.killpg(group, number)
+
+    def carry_out(self) -> bool:
+        """Stop, if that was asked for. The caller picks the moment, so it knows of the pause."""
+        if not self._asked:
+            return False
+        self._asked = False
+        self._tell(signal.SIGSTOP)
+        signal.signal(signal.SIGTSTP, signal.SIG_DFL)
+        try:
+            signal.raise_signal(signal.SIGTSTP)
+        finally:
+            signal.signal(signal.SIGTSTP, self._ask)
+            self._tell(signal.SIGCONT)
+        return True
+
+    def close(self) -> None:
+        if self._installed:
+            self.carry_out()
+            signal.signal(signal.SIGTSTP, signal.SIG_DFL)

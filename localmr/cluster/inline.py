@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 from collections import deque
+from contextlib import nullcontext
+from pathlib import Path
 
 from localmr.cluster.engine import Report
 from localmr.cluster.messages import Attempt
 from localmr.errors import JobError
 from localmr.meter import Meter
 from localmr.shuffle.frames import file_fetch
+from localmr.stage import Stage
 from localmr.workers.assignment import Assignment, Outcome
 from localmr.workers.attempt import Usage, completed, failure, perform
 
@@ -17,6 +20,9 @@ from localmr.workers.attempt import Usage, completed, failure, perform
 class InlineEngine:
     def __init__(self) -> None:
         self._queue: deque[Assignment] = deque()
+
+    def staging(self, stage: Stage, folder: Path) -> nullcontext[None]:
+        return nullcontext()
 
     def launch(self, assignment: Assignment) -> int:
         self._queue.append(assignment)

@@ -6,8 +6,8 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from localmr import machine
-from localmr.cluster.engine import Engine, Folders
+from localmr import context, machine
+from localmr.cluster.engine import Folders
 from localmr.cluster.execution import StageExecution
 from localmr.cluster.faults import FaultPlan
 from localmr.cluster.history import History
@@ -24,7 +24,8 @@ _LEAST_TASK_MEMORY = 16 << 20
 class LocalCluster:
     def __init__(self, options: Options, history: History, resources: ExitStack) -> None:
         self._options, self._history, self._resources = options, history, resources
-        self._engine: Engine | None = None
+        self._engine: InlineEngine | ProcessEngine | None = None
+        self._seeds = context.stage_seeds(options.seed)
         workers = options.workers or max(machine.usable_cores(), options.nodes)
         self.memory = options.memory or min(
             workers * MEMORY_PER_WORKER, machine.usable_memory() // 2
@@ -45,8 +46,13 @@ class LocalCluster:
         if only:
             faults.require_targets()
         if self._engine is None:
-            self._engine = InlineEngine() if self._options.engine == "inline" else ProcessEngine()
+            self._engine = (
+                InlineEngine()
+                if self._options.engine == "inline"
+                else ProcessEngine(busy_is_progress=self._options.task_timeout is None)
+            )
             self._resources.callback(self._engine.close)
-        return StageExecution(
-            stage, self.policy, self._engine, self._history, faults, folders
-        ).run()
+        with context.seeded(next(self._seeds)), self._engine.staging(stage, folders.spills.parent):
+            return StageExecution(
+                stage, self.policy, self._engine, self._history, faults, folders
+            ).run()

@@ -7,21 +7,35 @@ import logging
 import os
 import selectors
 import signal
-from collections.abc import Callable
+import socket
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from localmr import descriptors
+from localmr.cluster.activity import Activity
 from localmr.cluster.engine import Report
-from localmr.cluster.forks import Children
+from localmr.cluster.forks import Children, Suspension
 from localmr.cluster.messages import Attempt, NodeLost
 from localmr.cluster.task_output import Prints, show_record
+from localmr.native_threads import fork_hazards, waits_for_ever
+from localmr.stage import Stage
 from localmr.workers import child, shuffle_server
 from localmr.workers.assignment import Assignment, Outcome
-from localmr.workers.channel import Receiver
+from localmr.workers.channel import Heartbeat, Receiver
+from localmr.workers.inheritance import Inheritance, Used
+from localmr.workers.logs import handled_by_named_logger
+
+if TYPE_CHECKING:
+    from localmr.cluster.fork_server import ForkServer
 
 _TICK_SECONDS = 0.05
 _READ_BYTES = 1 << 16
+_DEADLOCK_SECONDS = 3
+_LIKELY_DEADLOCK_SECONDS = 500
+"""Where the system does not show what a worker waits for."""
 
 
 @dataclass
@@ -31,6 +45,9 @@ class _Worker:
     prints_pipe: int
     receiver: Receiver
     prints: Prints
+    activity: Activity
+    heartbeat: Heartbeat
+    """The latest."""
 
 
 @dataclass
@@ -50,12 +67,44 @@ def _cause_of_death(status: int) -> str:
 
 
 class ProcessEngine:
-    def __init__(self) -> None:
+    def __init__(self, busy_is_progress: bool = False) -> None:
+        self._busy_is_progress = busy_is_progress
         self._children = Children()
+        self._fork_server: ForkServer | None = None
+        self._clean_start: ForkServer | None = None
+        """The fork server, if this stage's workers come from it."""
+        self._deadlock: str | None = None
+        """What to say of a deadlock, if this stage's workers are forked in spite of that risk."""
+        self._inheritance: Inheritance | None = None
         self._selector = selectors.PollSelector()
         self._workers: dict[Attempt, _Worker] = {}
         self._servers: dict[int, _Server] = {}
         self._reports: list[Report | NodeLost] = []
+        self._suspension = Suspension(lambda: [worker.pid for worker in self._workers.values()])
+
+    @contextlib.contextmanager
+    def staging(self, stage: Stage, folder: Path) -> Iterator[None]:
+        """Around all of a stage's attempts. `folder` is for what the workers are sent, and what
+        they write to the driver's files."""
+        aside = folder / "written"
+        self._inheritance = inheritance = Inheritance(stage, aside)
+        self._clean_start = self._deadlock = None
+        if hazards := fork_hazards():
+            from localmr.cluster.fork_server import ForkServer
+
+            self._fork_server = self._fork_server or ForkServer(self._children)
+            if (obstacle := self._fork_server.load(stage, folder / "package", aside)) is None:
+                self._clean_start = self._fork_server
+            else:
+                self._deadlock = (
+                    f"is deadlocked. This program has used the threads of {min(hazards)}, which "
+                    "a forked worker lacks, and the job could not be sent to a fresh process: "
+                    f"{obstacle}. Make that object in a class's setup(), or run the job before "
+                    "the library is first used."
+                )
+        yield
+        self._inheritance = None
+        inheritance.settle(forked=self._clean_start is None)
 
     def _listen(self, descriptor: int, on_readable: Callable[[], object]) -> None:
         os.set_blocking(descriptor, False)
@@ -68,7 +117,7 @@ class ProcessEngine:
 
     def _server_socket(self, node: int) -> int:
         if node not in self._servers:
-            ours, theirs = descriptors.datagram_pair()
+            ours, theirs = descriptors.socket_pair(socket.SOCK_DGRAM)
             lifeline, held = descriptors.pipe()
             try:
                 pid = self._children.start(partial(shuffle_server.serve, theirs), [theirs, held])
@@ -88,6 +137,16 @@ class ProcessEngine:
             self._forget(server.lifeline)
             descriptors.close(server.socket)
 
+    def _start(
+        self, assignment: Assignment, channel: int, prints: int, servers: dict[int, int]
+    ) -> int:
+        if self._clean_start:
+            return self._clean_start.start(assignment, channel, prints, servers)
+        self._inheritance = self._inheritance or Inheritance(assignment.stage, None)
+        self._inheritance.flush()
+        work = partial(child.work, assignment, channel, prints, servers, self._inheritance)
+        return self._children.start(work, [channel, prints, *servers.values()])
+
     def launch(self, assignment: Assignment) -> int:
         attempt = assignment.attempt
         if assignment.stage.reduces:
@@ -96,13 +155,21 @@ class ProcessEngine:
         servers = {node: self._server_socket(node) for node in nodes}
         (channel, their_channel), (prints, their_prints) = descriptors.pipe(), descriptors.pipe()
         try:
-            pid = self._children.start(
-                partial(child.work, assignment, their_channel, their_prints, servers),
-                [their_channel, their_prints, *servers.values()],
-            )
+            pid = self._start(assignment, their_channel, their_prints, servers)
+        except BaseException:
+            descriptors.close(channel, prints)
+            raise
         finally:
             descriptors.close(their_channel, their_prints)
-        worker = _Worker(pid, channel, prints, Receiver(), Prints(str(attempt)))
+        worker = _Worker(
+            pid,
+            channel,
+            prints,
+            Receiver(),
+            Prints(str(attempt)),
+            Activity(pid),
+            Heartbeat("start", 0.0, 0),
+        )
         self._workers[attempt] = worker
         self._listen(prints, partial(self._read_prints, worker))
         self._listen(channel, partial(self._read_channel, attempt))
@@ -123,16 +190,45 @@ class ProcessEngine:
             self._reports.append(Report(attempt, outcome))
         for message in worker.receiver.feed(data):
             if isinstance(message, logging.LogRecord):
-                show_record(str(attempt), message)
+                if not handled_by_named_logger(message):
+                    show_record(str(attempt), message)
+                continue
+            if isinstance(message, Used):
+                if self._inheritance and (clash := self._inheritance.note(attempt, message)):
+                    self._give_up(attempt, clash)
+                    return
                 continue
             self._reports.append(Report(attempt, message))
             if isinstance(message, Outcome):
                 self._end(attempt)
                 return
+            worker.heartbeat = message
+            worker.activity.note_progress()
+
+    def _give_up(self, attempt: Attempt, reason: str) -> None:
+        self._end(attempt)
+        self._reports.append(Report(attempt, Outcome(error=reason, fatal=True)))
+
+    def _is_deadlocked(self, worker: _Worker) -> bool:
+        idle = worker.activity.idle_seconds
+        if idle < _DEADLOCK_SECONDS or worker.activity.has_children:
+            return False
+        stuck = waits_for_ever(worker.pid)
+        return (
+            self._busy_is_progress and idle > _LIKELY_DEADLOCK_SECONDS if stuck is None else stuck
+        )
+
+    def _look_at_silent_workers(self) -> None:
+        for attempt, worker in list(self._workers.items()):
+            busy = worker.activity.look()
+            if busy and self._busy_is_progress:
+                self._reports.append(Report(attempt, worker.heartbeat))
+            elif busy is False and self._deadlock and self._is_deadlocked(worker):
+                self._give_up(attempt, f"{attempt.task} {self._deadlock}")
 
     def _end(self, attempt: Attempt) -> int:
         worker = self._workers.pop(attempt)
-        status = self._children.end(worker.pid)
+        status = (self._clean_start or self._children).end(worker.pid)
         try:
             with contextlib.suppress(BlockingIOError):
                 worker.prints.feed(os.read(worker.prints_pipe, 16 * _READ_BYTES))
@@ -150,6 +246,11 @@ class ProcessEngine:
         for key, _ in self._selector.select(_TICK_SECONDS):
             if self._selector.get_map().get(key.fd) is key:
                 key.data()
+        if self._suspension.carry_out():  # The time spent stopped is nobody's fault.
+            for attempt, worker in self._workers.items():
+                worker.activity.note_progress()
+                self._reports.append(Report(attempt, worker.heartbeat))
+        self._look_at_silent_workers()
         reports, self._reports = self._reports, []
         return reports
 
@@ -159,5 +260,8 @@ class ProcessEngine:
                 self.kill(attempt)
             for node in list(self._servers):
                 self.kill_server(node)
+            if self._fork_server:
+                self._fork_server.close()
         finally:
             self._children.close()
+            self._suspension.close()

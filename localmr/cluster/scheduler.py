@@ -198,11 +198,7 @@ class Scheduler:
         limit = self._policy.task_timeout
         for attempt, state in list(self.running.items()):
             if limit and not self.finished and now - state.progressed > limit:
-                reason = (
-                    f"it made no progress for {limit:g} s (--task-timeout). If job code uses a "
-                    "library with threads, such as Polars, do not use it before the job starts: "
-                    "it can hang in a forked worker"
-                )
+                reason = f"it made no progress for {limit:g} s (--task-timeout)"
                 self._kill(attempt, reason)
                 self._count_failure(state.launch, reason)
 

@@ -6,6 +6,7 @@ import functools
 import io
 import pickle
 import sys
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -15,6 +16,8 @@ from localmr.errors import JobError, RecordError, brief
 ClassToken = tuple[str, str, int]
 _adopted: dict[ClassToken, type] = {}
 _adopted_tokens: dict[type, ClassToken] = {}
+unnamed_classes: weakref.WeakSet[type] = weakref.WeakSet()
+"""Those that have been given a token with an address."""
 
 
 @contextmanager
@@ -45,6 +48,8 @@ def class_token(cls: type) -> ClassToken:
     if cls in _adopted_tokens:
         return _adopted_tokens[cls]
     address = 0 if _imported(cls.__module__, cls.__qualname__) is cls else id(cls)
+    if address:
+        unnamed_classes.add(cls)
     return cls.__module__, cls.__qualname__, address
 
 

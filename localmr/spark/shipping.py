@@ -1,31 +1,23 @@
-"""Sends a job's code to executors, as near as can be to what a forked worker would find."""
+"""Sends a job to executors, with copies of the user's code, which they may not see."""
 
 from __future__ import annotations
 
 import contextlib
-import decimal
-import enum
-import io
-import linecache
 import os
-import pickle
 import shutil
 import sys
 import sysconfig
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from types import BuiltinFunctionType, FunctionType, ModuleType
+from types import ModuleType
 from typing import Any
 
-from localmr.columns.pickling import adopted_classes, class_token
+from localmr import context
 from localmr.errors import UsageError
-from localmr.keys.natural import register_comparator, registered_comparators
-from localmr.spark.module_state import write_copy
-from localmr.spark.pickler import JobPickler, JobUnpickler, dumps
+from localmr.shipping.package import Packer, unpacked
 
+__all__ = ["Shipper", "unpacked"]
 _INSTALLED_THERE = ("localmr", "pyspark", "py4j")
-_NAMED_ANYWAY = (type, ModuleType, FunctionType, BuiltinFunctionType, enum.Enum)
 
 
 def _own_folders() -> list[Path]:
@@ -86,33 +78,25 @@ def _make_real(copy: Path, package: Path) -> None:
             _copy_code(original, copy)
 
 
-def _homes(modules: Sequence[ModuleType]) -> dict[int, tuple[str, str]]:
-    return {
-        id(value): (module.__name__, name)
-        for module in modules
-        for name, value in vars(module).items()
-        if not name.startswith("__") and not isinstance(value, _NAMED_ANYWAY)
-    }
-
-
 class Shipper:
     """Executors import copies of the user's modules, which then take on the driver's globals."""
 
-    def __init__(self, copies: Path) -> None:
+    def __init__(self, copies: Path, seed: int | None = None) -> None:
+        self._seeds = context.stage_seeds(seed)
         folders = self._folders = _own_folders()
         self._copies = [copies / str(number) for number in range(len(folders))]
         for folder, copy in zip(folders, self._copies, strict=True):
             _copy_code(folder, copy)
-        own = _own_modules(folders)
-        self._names = frozenset(module.__name__ for module in own)
-        self._homes = _homes(list(own))
-        for module, folder in own.items():
+        files = {}
+        for module, folder in _own_modules(folders).items():
             path = module.__name__.replace(".", "/") + "/__init__" * hasattr(module, "__path__")
             copy = self._copies[folders.index(folder)]
             _make_real(copy, Path(path).parent)
-            write_copy(module, copy / f"{path}.py", partial(dumps, self._names))
-        self._by_value: list[Any] = []
-        """Of every stage so far, since a stage may read objects of classes that it never names."""
+            file = copy / f"{path}.py"
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.unlink(missing_ok=True)
+            files[module] = str(shutil.copyfile(str(module.__file__), file))
+        self._packer = Packer(files)
 
     def with_own_paths(self, message: str) -> str:
         """A traceback from an executor names the copies, which do not outlive the run."""
@@ -121,61 +105,12 @@ class Shipper:
         return message
 
     def pack(self, content: Any) -> bytes:
-        stream = io.BytesIO()
-        script = getattr(sys.modules["__main__"], "__file__", "")
-        pickle.dump((self._copies, os.getcwd(), script, linecache.getlines(script)), stream)
-        pickler = JobPickler(stream, self._names, self._homes)
+        """Once for each stage."""
         try:
-            pickler.dump((content, registered_comparators(), decimal.getcontext(), self._by_value))
+            with context.seeded(next(self._seeds)):
+                return self._packer.pack(content, map(str, self._copies))
         except Exception as error:
             raise UsageError(
                 f"the job cannot be sent to Spark's executors: {error}. Move what holds that "
                 "into a module beside the job, or make it in a class's setup()."
             ) from None
-        self._by_value = list(pickler.by_value)
-        classes = {class_token(cls): cls for cls in self._by_value if isinstance(cls, type)}
-        script_globals = vars(sys.modules["__main__"]).items()
-        sent = set(map(id, self._by_value))
-        functions = {name: value for name, value in script_globals if id(value) in sent}
-        pickler.dump((classes, functions))
-        return stream.getvalue()
-
-
-def _forget_modules(folders: Sequence[Path]) -> None:
-    for module in _own_modules(folders):
-        sys.modules.pop(module.__name__, None)
-    for folder in folders:
-        sys.path_importer_cache.pop(str(folder), None)
-
-
-def _forget_comparators() -> None:
-    for key_type in registered_comparators():
-        register_comparator(key_type, None)
-
-
-@contextlib.contextmanager
-def unpacked(data: bytes) -> Iterator[Any]:
-    """Spark reuses its Python workers, so nothing of the job stays behind."""
-    stream = io.BytesIO(data)
-    copies, directory, script, lines = pickle.load(stream)
-    with contextlib.ExitStack() as undo:
-        undo.callback(setattr, sys, "path", sys.path)
-        sys.path = [*map(str, copies), *sys.path]
-        undo.callback(_forget_modules, [copy.resolve() for copy in copies])
-        if os.path.isdir(directory):
-            undo.enter_context(contextlib.chdir(directory))
-        undo.callback(linecache.clearcache)
-        linecache.cache[script] = 0, None, lines, script
-        unpickler = JobUnpickler(stream)
-        content, comparators, arithmetic, _ = unpickler.load()
-        undo.enter_context(decimal.localcontext(arithmetic))
-        classes, functions = unpickler.load()
-        undo.enter_context(adopted_classes(classes))
-        # Values that hold one of the script's functions are pickled by its name.
-        undo.callback(sys.modules.__setitem__, "__main__", sys.modules["__main__"])
-        sys.modules["__main__"] = ModuleType("__main__")
-        vars(sys.modules["__main__"]).update(functions)
-        undo.callback(_forget_comparators)
-        for key_type, comparator in comparators.items():
-            register_comparator(key_type, comparator)
-        yield content

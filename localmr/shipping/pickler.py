@@ -1,4 +1,4 @@
-"""Pickles a job so that each of the user's modules exists just once on an executor."""
+"""Pickles a job so that each of the user's modules exists just once where it is unpickled."""
 
 from __future__ import annotations
 
@@ -8,17 +8,32 @@ import io
 import pickle
 import sys
 import types
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
-from pyspark import cloudpickle
+import cloudpickle
 
+Reduce = Callable[[Any], Any]
+"""As `reducer_override`."""
 _UNCHANGING = (type(None), bool, int, float, str, bytes, tuple, frozenset)
 _CACHE_TYPE = type(functools.cache(len))
 
 
 def _globals_of(module: str) -> dict[str, Any]:
     return vars(importlib.import_module(module))
+
+
+def _global(module: str, name: str) -> Any:
+    return _globals_of(module)[name]
+
+
+_OF_EACH_PROCESS = [
+    ("random", "_inst"),
+    ("numpy.random.mtrand", "_rand"),
+    ("os", "environ"),
+    *(("sys", name) for name in ("stdout", "stderr", "__stdout__", "__stderr__")),
+]
+"""Objects of which the receiver has its own."""
 
 
 class JobUnpickler(pickle.Unpickler):
@@ -49,16 +64,36 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         file: io.BytesIO,
         modules: Collection[str],
         homes: Mapping[int, tuple[str, str]] | None = None,
+        reduce: Reduce | None = None,
     ) -> None:
         super().__init__(file)
+        self._reduce = reduce
+        self._of_each_process = {
+            id(getattr(sys.modules[module], name)): (module, name)
+            for module, name in _OF_EACH_PROCESS
+            if module in sys.modules
+        }
+        self.imports: set[str] = set()
+        """The modules that the pickle names."""
         self._modules, self._homes = modules, homes or {}
         self.by_value: list[Any] = []
         """The classes and functions that went so."""
 
     def persistent_id(self, value: Any) -> tuple[str, str] | None:
-        return None if type(value) in _UNCHANGING else self._homes.get(id(value))
+        home = None if type(value) in _UNCHANGING else self._homes.get(id(value))
+        if home:
+            self.imports.add(home[0])
+        return home
 
     def reducer_override(self, value: Any) -> Any:
+        if id(value) in self._of_each_process:
+            return _global, self._of_each_process[id(value)]
+        if self._reduce and (special := self._reduce(value)) is not NotImplemented:
+            return special
+        if isinstance(value, types.ModuleType):
+            self.imports.add(value.__name__)
+        elif isinstance(value, type | types.FunctionType):
+            self.imports.add(str(value.__module__))
         if type(value) is functools.cached_property:
             return functools.cached_property, (value.func,), {"attrname": value.attrname}
         if type(value) is _CACHE_TYPE and not _is_importable(value):
@@ -82,7 +117,7 @@ def _is_importable(function: Any) -> bool:
     return name != "__main__" and name in sys.modules and "<" not in function.__qualname__
 
 
-def dumps(modules: Collection[str], value: Any) -> bytes:
+def dumps(modules: Collection[str], reduce: Reduce | None, value: Any) -> bytes:
     stream = io.BytesIO()
-    JobPickler(stream, modules).dump(value)
+    JobPickler(stream, modules, reduce=reduce).dump(value)
     return stream.getvalue()

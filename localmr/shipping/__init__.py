@@ -1,0 +1,1 @@
+"""Sends a job to a process that is no fork of the driver: a clean worker, or an executor."""

@@ -1,0 +1,101 @@
+"""State that every task inherits from the driver, and that goes wrong if each has a mere copy."""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import sys
+from itertools import chain, compress, starmap, tee
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from localmr import context
+from localmr.cluster.messages import MAP, Attempt, Task
+from localmr.stage import Stage
+from localmr.workers.generators import Generators, generator_types
+from localmr.workers.open_files import file_types, open_files
+
+_RANDOM_CURE = "so they drew the same numbers. Use localmr.task().random, which is each task's own."
+_READING_CURE = (
+    "so they read the same data. Read it before the job starts, or make it one of the inputs."
+)
+
+
+class Used(NamedTuple):
+    """What an attempt did with its inheritance."""
+
+    generators: set[tuple[int, int]]
+    exclusive: dict[object, str]
+    """What no other task may have used, each with the complaint if one has."""
+
+
+def _instances(types: set[type]) -> list[Any]:
+    # All within one call of C code: another thread fails if it finds its half-built tuple listed.
+    objects, again = tee(chain.from_iterable(starmap(gc.get_objects, [()])))
+    wanted = set(map(id, types))
+    return list(compress(objects, map(wanted.__contains__, map(id, map(type, again)))))
+
+
+class Inheritance:
+    """Made once for each stage, in the process that holds the job and forks its workers."""
+
+    def __init__(self, stage: Stage, aside: Path | None) -> None:
+        """Tasks' writes wait in `aside`. Without it, files are left alone."""
+        random_types = generator_types()
+        found = _instances(random_types | file_types())
+        self._generators = Generators(
+            (one for one in found if type(one) in random_types), (stage.program, stage.ordering)
+        )
+        self._aside = aside
+        self._files = open_files(one for one in found if aside and type(one) not in random_types)
+        self._winners: dict[Task, Attempt] = {}
+        self._drawn: set[tuple[int, int]] = set()
+        self._users: dict[object, Task] = {}
+        self.flush()
+
+    def flush(self) -> None:
+        """Before each fork, or the worker would write the driver's buffers again."""
+        for file in self._files:
+            file.flush()
+
+    def enter(self, attempt: Attempt) -> None:
+        """In a worker. The very first task draws what a plain loop would."""
+        stage = context.stage_seed.get().stage
+        is_first = (stage, attempt.task) == (0, Task(MAP, 0))
+        self._generators.enter(None if is_first else f"{stage} {attempt.task}")
+        if self._aside:
+            for file in self._files:
+                file.detach(self._aside / attempt.folder_name)
+
+    def leave(self) -> Used:
+        """In a worker whose task has succeeded."""
+        for stream in (sys.__stdout__, sys.__stderr__):
+            with contextlib.suppress(AttributeError, OSError, ValueError):
+                stream.flush()  # type: ignore[union-attr]
+        used = Used(set(), {})
+        for position, state, about in self._generators.used():
+            used.generators.add((position, state))
+            if about:
+                used.exclusive[position, state] = f"used {about}, {_RANDOM_CURE}"
+        for file in self._files:
+            if file.finish():
+                complaint = f"read on in {file.name}, which the driver opened, {_READING_CURE}"
+                used.exclusive[file.key] = complaint
+        return used
+
+    def note(self, attempt: Attempt, used: Used) -> str | None:
+        """In the driver. Returns why the job cannot be right, if it cannot."""
+        self._winners[attempt.task] = attempt
+        self._drawn |= used.generators
+        for thing, complaint in used.exclusive.items():
+            if (first := self._users.setdefault(thing, attempt.task)) != attempt.task:
+                return f"{first} and {attempt.task} both {complaint}"
+        return None
+
+    def settle(self, forked: bool) -> None:
+        """In the driver, once the stage has succeeded."""
+        self._generators.move_on(self._drawn, same_positions=forked)
+        if self._aside and self._aside.exists():
+            for _, attempt in sorted(self._winners.items()):
+                for file in self._files:
+                    file.add(self._aside / attempt.folder_name)
