@@ -102,8 +102,9 @@ def test_a_fresh_worker_has_the_drivers_surroundings(clean, monkeypatch, caplog)
     assert len(caplog.records) == 3
 
 
-def test_a_table_reaches_fresh_workers(clean):
-    assert mapped(lambda row: [row["n"]], pa.table({"n": range(9)})) == list(range(9))
+def test_a_table_and_the_source_reach_fresh_workers(clean):
+    message = error_of(mapped, lambda row: [1 / row["n"]], pa.table({"n": [3, 2, 1, 0]}))
+    assert "on row 4 of the input" in message and '[1 / row["n"]]' in message
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
@@ -160,8 +161,8 @@ def test_a_csv_writer_and_a_log_file_of_the_driver(forked):
     logger, handler = logging.getLogger("to a file"), logging.FileHandler("log", "w")
     logger.addHandler(handler)
     with open("rows", "w", newline="") as file:
-        add = csv.writer(file).writerow
-        mapped(lambda n: [add([n]), logger.error("%d", n)], range(4))
+        writers = {"all": csv.writer(file)}
+        mapped(lambda n: [writers["all"].writerow([n]), logger.error("%d", n)], range(4))
     logger.removeHandler(handler)
     handler.close()
     assert Path("rows").read_text().split() == sorted(Path("log").read_text().split()) == [*"0123"]

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import contextlib
-import gc
 import sys
-from itertools import chain, compress, starmap, tee
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from localmr import context
 from localmr.cluster.messages import MAP, Attempt, Task
 from localmr.stage import Stage
 from localmr.workers.generators import Generators, generator_types
 from localmr.workers.open_files import file_types, open_files
+from localmr.workers.reach import reach
 
 _RANDOM_CURE = "so they drew the same numbers. Use localmr.task().random, which is each task's own."
 _READING_CURE = (
@@ -29,25 +28,18 @@ class Used(NamedTuple):
     """What no other task may have used, each with the complaint if one has."""
 
 
-def _instances(types: set[type]) -> list[Any]:
-    # All within one call of C code: another thread fails if it finds its half-built tuple listed.
-    objects, again = tee(chain.from_iterable(starmap(gc.get_objects, [()])))
-    wanted = set(map(id, types))
-    return list(compress(objects, map(wanted.__contains__, map(id, map(type, again)))))
-
-
 class Inheritance:
     """Made once for each stage, in the process that holds the job and forks its workers."""
 
     def __init__(self, stage: Stage, aside: Path | None) -> None:
         """Tasks' writes wait in `aside`. Without it, files are left alone."""
-        random_types = generator_types()
-        found = _instances(random_types | file_types())
-        self._generators = Generators(
-            (one for one in found if type(one) in random_types), (stage.program, stage.ordering)
-        )
-        self._aside = aside
-        self._files = open_files(one for one in found if aside and type(one) not in random_types)
+        program, files = stage.program, file_types()
+        sources = {id(p.source): p.source for split in stage.splits for p in split}.values()
+        roots = program, *getattr(program, "mappers", {}).values(), stage.ordering, list(sources)
+        reached = reach(roots, (*generator_types(), *files))
+        self._generators, self._aside = Generators(reached), aside
+        everything = (*reached.named, *reached.contained) if aside else ()
+        self._files = open_files(one for one in everything if issubclass(type(one), files))
         self._winners: dict[Task, Attempt] = {}
         self._drawn: set[tuple[int, int]] = set()
         self._users: dict[object, Task] = {}

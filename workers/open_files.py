@@ -31,9 +31,9 @@ _DEPTHS: dict[type, int] = {
 _COMPRESSED = {"gzip": "GzipFile", "bz2": "BZ2File", "lzma": "LZMAFile"}
 
 
-def file_types() -> set[type]:
+def file_types() -> tuple[type, ...]:
     loaded = (getattr(sys.modules.get(module), name, None) for module, name in _COMPRESSED.items())
-    return {*_DEPTHS, *filter(None, loaded)}
+    return (*_DEPTHS, *filter(None, loaded))
 
 
 def _depth(layer: Any) -> int:

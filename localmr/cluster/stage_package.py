@@ -9,7 +9,6 @@ import locale
 import os
 import pickle
 import sys
-import sysconfig
 import warnings
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -26,13 +25,11 @@ from localmr.shipping.items import StoredItems, StoredTable
 from localmr.shipping.package import Packer, unpacked
 from localmr.stage import Stage
 from localmr.workers.logs import LogSettings
-
-_PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
+from localmr.workers.reach import is_users_file
 
 
 def _own_modules() -> dict[ModuleType, str]:
     """The user's, as opposed to installed ones."""
-    library = os.path.join(sysconfig.get_path("stdlib"), "")
     return {
         module: file
         for name, module in list(sys.modules.items())
@@ -40,8 +37,7 @@ def _own_modules() -> dict[ModuleType, str]:
         and (file := vars(module).get("__file__") or "").endswith(".py")
         and module.__name__ == name
         and name.partition(".")[0] not in ("localmr", "__main__")
-        and not file.startswith(library)
-        and _PACKAGE_FOLDERS.isdisjoint(file.split(os.sep))
+        and is_users_file(file)
         and os.path.isfile(file)
     }
 

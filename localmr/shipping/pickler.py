@@ -49,6 +49,10 @@ class _Globals:
         return _globals_of, (self._module,)
 
 
+def _code_in(file: str, make: Callable[..., types.CodeType], arguments: Any) -> types.CodeType:
+    return make(*arguments).replace(co_filename=file)
+
+
 def _cached(function: Any, parameters: Mapping[str, Any]) -> Any:
     return functools.lru_cache(**parameters)(function)
 
@@ -86,6 +90,8 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return home
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is types.CodeType:  # With its file's name, which cloudpickle may leave out.
+            return _code_in, (value.co_filename, *self.dispatch_table[types.CodeType](value))
         if id(value) in self._of_each_process:
             return _global, self._of_each_process[id(value)]
         if self._reduce and (special := self._reduce(value)) is not NotImplemented:
