@@ -35,7 +35,8 @@ class Inheritance:
         """Tasks' writes wait in `aside`. Without it, files are left alone."""
         program, files = stage.program, file_types()
         sources = {id(p.source): p.source for split in stage.splits for p in split}.values()
-        roots = program, *getattr(program, "mappers", {}).values(), stage.ordering, list(sources)
+        functions = *getattr(program, "mappers", {}).values(), getattr(program, "reducer", None)
+        roots = *functions, program, stage.ordering, list(sources)
         reached = reach(roots, (*generator_types(), *files))
         self._generators, self._aside = Generators(reached), aside
         everything = (*reached.named, *reached.contained) if aside else ()

@@ -9,15 +9,17 @@ import logging
 import os
 import sys
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from localmr import errors
+
 _CONTAINERS = (list, tuple, set, frozenset, dict, deque)
 _ITEMS_LOOKED_AT = 1024
 _VISITS_IN_CONTAINERS = 20_000
-_OURS = os.path.dirname(os.path.dirname(__file__)), os.path.dirname(os.__file__)
+_OURS = [os.path.dirname(file) for file in (__file__, errors.__file__, os.__file__)]
 _PACKAGE_FOLDERS = {"site-packages", "dist-packages"}
 
 
@@ -46,11 +48,15 @@ def _globals_named_by(function: FunctionType) -> Iterator[Any]:
             yield value
 
 
-def _attributes(value: Any) -> Iterable[Any]:
-    """What it holds under a name."""
+def _package(definition: Any) -> str:
+    return str(getattr(definition, "__module__", "")).partition(".")[0]
+
+
+def _attributes(value: Any, packages: set[str]) -> Iterable[Any]:
+    """What it holds under a name. Of installed code, only that of `packages` is followed."""
     kind = type(value)
     if kind is FunctionType:
-        own = is_users_file(value.__code__.co_filename)
+        own = _package(value) in packages or is_users_file(value.__code__.co_filename)
         defaults = *(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()
         named = _globals_named_by(value) if own else ()
         return (*defaults, *(value.__closure__ or ()), *vars(value).values(), *named)
@@ -58,7 +64,8 @@ def _attributes(value: Any) -> Iterable[Any]:
         file = vars(value).get("__file__")
         return list(vars(value).values()) if file and is_users_file(file) else ()
     if issubclass(kind, type):
-        return (*vars(value).values(), *value.__bases__)
+        ours = _package(value) in ("localmr", "builtins", "pathlib", "typing")
+        return () if ours else (*vars(value).values(), *value.__bases__)
     if kind is functools.partial:
         return (value.func, *value.args, *value.keywords.values())
     if issubclass(kind, logging.Logger):  # Its records go to the driver.
@@ -86,7 +93,8 @@ class Reached(NamedTuple):
     """Those that only a list, a dict or the like leads to. Of large ones, just the start."""
 
 
-def reach(roots: Iterable[Any], types: tuple[type, ...]) -> Reached:
+def reach(roots: Sequence[Any], types: tuple[type, ...]) -> Reached:
+    packages = set(map(_package, roots)) - {"localmr", *sys.stdlib_module_names}
     found, seen = Reached([], []), {}
     named, contained, visits = deque(roots), deque[Any](), 0
     while named or (contained and visits < _VISITS_IN_CONTAINERS):
@@ -98,7 +106,7 @@ def reach(roots: Iterable[Any], types: tuple[type, ...]) -> Reached:
         seen[id(value)] = value
         if issubclass(type(value), types):
             results.append(value)
-        queue.extend(filter(gc.is_tracked, _attributes(value)))
+        queue.extend(filter(gc.is_tracked, _attributes(value, packages)))
         for item in _items(value) if len(contained) < _VISITS_IN_CONTAINERS else ():
             (named if type(item) is FunctionType else contained).append(item)
     return found
