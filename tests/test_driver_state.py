@@ -102,6 +102,32 @@ def test_a_fresh_worker_has_the_drivers_surroundings(clean, monkeypatch, caplog)
     assert len(caplog.records) == 3
 
 
+def test_a_module_that_an_import_would_not_bring_back_is_forked(clean, monkeypatch):
+    source = """
+        import csv, os, threading
+        STATE = {"lock": threading.Lock(), "unit": "m"}
+        FILE = open("rows", "w", newline="")
+        ROWS = csv.writer(FILE)
+        ROWS.writerow(["head"])
+        def mapper(n):
+            ROWS.writerow([n])
+            yield STATE["unit"], os.getppid()
+    """
+    write_script("stateful.py", source)
+    monkeypatch.syspath_prepend(os.getcwd())
+    import stateful
+
+    with stateful.FILE:
+        ((unit, parent),) = mapped(stateful.mapper, [0], maps=1)
+        assert unit == "m" and parent != os.getpid()
+        stateful.STATE["unit"] = "km"
+        assert mapped(stateful.mapper, [1], maps=1) == [("km", os.getpid())]
+        stateful.STATE["unit"] = "m"
+        write_script("stateful.py", source.replace("[n]", "[-n]"))
+        assert mapped(stateful.mapper, [2], maps=1) == [("m", os.getpid())]
+    assert Path("rows").read_bytes() == b"head\r\n0\r\n1\r\n2\r\n"
+
+
 def test_a_table_and_the_source_reach_fresh_workers(clean):
     message = error_of(mapped, lambda row: [1 / row["n"]], pa.table({"n": [3, 2, 1, 0]}))
     assert "on row 4 of the input" in message and '[1 / row["n"]]' in message
@@ -114,7 +140,7 @@ def test_a_job_without_a_pickle_is_forked_and_its_deadlock_is_named(clean, monke
     lock = threading.Lock()
     assert mapped(lambda _: [lock.acquire(), lock.acquire(timeout=0.4)], [1]) == [True, False]
     message = error_of(mapped, lambda _: [lock.acquire(), lock.acquire()], [1])
-    assert "deadlocked" in message and "libpool.so" in message and "_thread.lock" in message
+    assert "deadlocked" in message and "libpool" in message and "_thread.lock" in message
 
 
 def test_the_drivers_generators_and_files(either):

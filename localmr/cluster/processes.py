@@ -96,10 +96,12 @@ class ProcessEngine:
             if (obstacle := self._fork_server.load(stage, folder / "package", aside)) is None:
                 self._clean_start = self._fork_server
             else:
+                libraries = ", ".join(sorted({name.partition(".")[0] for name in hazards}))
                 self._deadlock = (
-                    f"is deadlocked. This program has used the threads of {min(hazards)}, which "
+                    f"is deadlocked. This program has used the threads of {libraries}, which "
                     "a forked worker lacks, and the job could not be sent to a fresh process: "
-                    f"{obstacle}. Make that object in a class's setup(), or run the job before "
+                    f"{obstacle}. Mend that (such an object can be made in a class's setup()), "
+                    "or run the job before "
                     "the library is first used."
                 )
         yield

@@ -12,14 +12,17 @@ import sys
 import warnings
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
 import pyarrow as pa
 
 from localmr.columns.pickling import unnamed_classes
+from localmr.errors import JobError
 from localmr.formats.objects import RowFileSource, SequenceSource
+from localmr.functions.definitions import nested_code
 from localmr.shipping.files import reduce_file
 from localmr.shipping.items import StoredItems, StoredTable
 from localmr.shipping.package import Packer, unpacked
@@ -40,6 +43,21 @@ def _own_modules() -> dict[ModuleType, str]:
         and is_users_file(file)
         and os.path.isfile(file)
     }
+
+
+def _is_edited(module: ModuleType, file: str) -> bool:
+    """Does its file no longer hold the functions that the driver runs?"""
+    # A second early, since the system rounds a process's start.
+    if os.path.getmtime(file) < psutil.Process().create_time() - 1:
+        return False
+    classes = [vars(value) for value in vars(module).values() if isinstance(value, type)]
+    values = [value for space in (vars(module), *classes) for value in space.values()]
+    running = {value.__code__ for value in values if type(value) is FunctionType}
+    with warnings.catch_warnings(action="ignore"):
+        written = set(
+            nested_code(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True))
+        )
+    return any(code.co_filename == file and code not in written for code in running)
 
 
 class Settings(NamedTuple):
@@ -128,6 +146,14 @@ class StagePacker:
         (folder / "job").write_bytes(packer.pack(_with_stored_inputs(stage, folder)))
         self._sent = packer.by_value
         used = [module for module in own if module.__name__ in packer.imports]
+        for module in used:  # Which grows, by the modules that each of them has imported.
+            if _is_edited(module, own[module]):
+                raise JobError(f"{own[module]} was edited after its import, and needs reloading")
+            for value in vars(module).values():
+                is_definition = type(value) is FunctionType or isinstance(value, type)
+                home = sys.modules.get(value.__module__) if is_definition else value
+                if type(home) is ModuleType and home in own and home not in used:
+                    used.append(home)
         named = {v.__name__ for m in used for v in vars(m).values() if type(v) is ModuleType}
         libraries = (packer.imports | named) - {"__main__", *(module.__name__ for module in own)}
         package = StagePackage(Settings.current(), sorted(libraries), folder / "job")
