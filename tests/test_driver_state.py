@@ -128,6 +128,24 @@ def test_a_module_that_an_import_would_not_bring_back_is_forked(clean, monkeypat
     assert Path("rows").read_bytes() == b"head\r\n0\r\n1\r\n2\r\n"
 
 
+def test_a_module_that_runs_a_job_as_it_is_imported_is_not_imported_again(clean, monkeypatch):
+    source = """
+        import os
+        from localmr import Job
+        os.mkdir("only once")
+        class Box:
+            size = 1
+        def mapper(box):
+            yield box, os.getppid()
+        ((box, parent),) = Job(mapper, reduces=0).collect([Box()], maps=1)
+    """
+    write_script("eager.py", source)
+    monkeypatch.syspath_prepend(os.getcwd())
+    import eager
+
+    assert type(eager.box) is eager.Box and eager.parent != os.getpid()
+
+
 def test_a_table_and_the_source_reach_fresh_workers(clean):
     message = error_of(mapped, lambda row: [1 / row["n"]], pa.table({"n": [3, 2, 1, 0]}))
     assert "on row 4 of the input" in message and '[1 / row["n"]]' in message

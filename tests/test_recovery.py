@@ -225,7 +225,9 @@ def test_a_reducer_cannot_swallow_a_failed_fetch(private_folders):
     assert job.collect(range(5000), maps=1, spill_buffer="40K") == [sum(range(5000))]
 
 
-def test_a_killed_shuffle_server_is_a_lost_node(clean):
+def test_a_killed_shuffle_server_is_a_lost_node(clean, monkeypatch):
+    monkeypatch.setattr("localmr.cluster.processes.fork_hazards", set)  # No fork server.
+
     def action():
         server = sorted(psutil.Process().children(), key=psutil.Process.create_time)[1]
         server.send_signal(signal.SIGKILL)

@@ -42,6 +42,8 @@ _BOOT = (
 
 
 def _execute(descriptor: int) -> NoReturn:
+    if getattr(sys, "frozen", False):  # The executable is the user's program, and no Python.
+        os._exit(1)
     os.set_inheritable(descriptor, True)
     os.dup2(1, 2)  # The driver has shown what importing the job prints.
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]

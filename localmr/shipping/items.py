@@ -13,6 +13,8 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
+from localmr.shipping.pickler import scripts
+
 _CHUNK_ITEMS = 8192
 
 
@@ -21,12 +23,15 @@ class _ItemPickler(pickle.Pickler):
 
     def __init__(self, file: BinaryIO, definitions: dict[Any, int]) -> None:
         super().__init__(file, 5)
-        self._definitions = definitions
+        self._definitions, self._scripts = definitions, scripts()
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType) and value.__module__ != "builtins":
             module = sys.modules.get(value.__module__)
-            if value.__module__ == "__main__" or getattr(module, value.__name__, None) is not value:
+            if (
+                value.__module__ in self._scripts
+                or getattr(module, value.__name__, None) is not value
+            ):
                 return _definition, (self._definitions.setdefault(value, len(self._definitions)),)
         return NotImplemented
 

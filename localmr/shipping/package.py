@@ -19,7 +19,14 @@ from localmr import context
 from localmr.columns.pickling import adopted_classes, class_token
 from localmr.keys.natural import register_comparator, registered_comparators
 from localmr.shipping.module_state import ModuleImage, Restorer, state_of
-from localmr.shipping.pickler import JobPickler, JobUnpickler, Reduce, dumps
+from localmr.shipping.pickler import (
+    JobPickler,
+    JobUnpickler,
+    Reduce,
+    dumps,
+    scripts,
+    scripts_by_value,
+)
 
 _NAMED_ANYWAY = (type, ModuleType, FunctionType, BuiltinFunctionType, enum.Enum)
 
@@ -44,6 +51,8 @@ class Packer:
 
     def __init__(self, modules: Mapping[ModuleType, str], reduce: Reduce | None = None) -> None:
         """`modules` are the user's, each with its file's path for the receiver."""
+        running = scripts()
+        modules = {one: file for one, file in modules.items() if one.__name__ not in running}
         self._names = frozenset(module.__name__ for module in modules)
         self._homes, self._reduce = _homes(modules), reduce
         self.dumps = partial(dumps, self._names, reduce)
@@ -56,6 +65,7 @@ class Packer:
         self.imports: set[str] = set()
         """The modules that the latest package names."""
 
+    @scripts_by_value()
     def pack(self, content: Any, path: Iterable[str] = ()) -> bytes:
         """`path` goes before the receiver's import path. Raises whatever pickling does."""
         body = io.BytesIO()
@@ -66,7 +76,7 @@ class Packer:
         script_globals = vars(sys.modules["__main__"]).items()
         sent = set(map(id, self.by_value))
         pickler.dump((classes, {name: one for name, one in script_globals if id(one) in sent}))
-        self.imports = pickler.imports
+        self.imports = pickler.imports - scripts()
         restorer = Restorer(self._images, self.dumps, same_machine=self._reduce is not None)
         head = list(path), os.getcwd(), _sources(self.by_value), restorer, context.stage_seed.get()
         return pickle.dumps(head) + body.getvalue()

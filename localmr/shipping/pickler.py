@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import io
 import pickle
 import sys
+import traceback
 import types
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import cloudpickle
@@ -118,9 +120,27 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         return make, (code, _Globals(str(module)), *arguments), state, *rest
 
 
+def scripts() -> set[str]:
+    """The modules whose top level is running this job, and would again if they were imported."""
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    running = (frame.f_globals for frame in frames if frame.f_code.co_name == "<module>")
+    return {"__main__", *(str(space.get("__name__")) for space in running)}
+
+
+@contextlib.contextmanager
+def scripts_by_value() -> Iterator[None]:
+    names = scripts() - {"__main__", *cloudpickle.list_registry_pickle_by_value()}
+    with contextlib.ExitStack() as undo:
+        for name in names.intersection(sys.modules):
+            if name.partition(".")[0] != "localmr":
+                cloudpickle.register_pickle_by_value(sys.modules[name])
+                undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+        yield
+
+
 def _is_importable(function: Any) -> bool:
     name = function.__module__
-    return name != "__main__" and name in sys.modules and "<" not in function.__qualname__
+    return name not in scripts() and name in sys.modules and "<" not in function.__qualname__
 
 
 def dumps(modules: Collection[str], reduce: Reduce | None, value: Any) -> bytes:
