@@ -2,6 +2,7 @@
 
 import math
 import random
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -15,6 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import by, field, natural, then
 from support import as_pair, whole_group
+from thresholds import FAST_PATHS, paths_taken, shrunk
 
 from localmr import Job, RawComparator, desc, register_comparator, task
 
@@ -111,6 +113,7 @@ layouts = st.fixed_dictionaries(
         "reduces": st.integers(1, 3),
         "spill_buffer": st.sampled_from([1, 300, 2000, 10**6]),
         "fan_in": st.sampled_from([2, 3, 100]),
+        "thresholds": st.sampled_from([None, "low", "lowest"]),
     }
 )
 first_field, second_field = field(0), field(1)
@@ -141,9 +144,14 @@ ORDERS = {
 }
 
 
+def collect(job, pairs, *, thresholds=None, engine="inline", **layout):
+    with shrunk(thresholds):
+        return job.collect(pairs, engine=engine, **layout)
+
+
 def check(pairs, layout, parameters, order=natural, same_group=None, engine="inline"):
     job = Job(as_pair, whole_group, **parameters)
-    got = list(map(repr, job.collect(pairs, engine=engine, **layout)))
+    got = list(map(repr, collect(job, pairs, engine=engine, **layout)))
     expected = list(map(repr, reference.groups(pairs, order, same_group)))
     if layout["reduces"] == 1 or job.ordering.partition is None:
         assert got == expected
@@ -156,10 +164,29 @@ def check(pairs, layout, parameters, order=natural, same_group=None, engine="inl
     assert got == list(map(repr, plainly))
 
 
-@settings(max_examples=3 * settings().max_examples)
-@given(records(composite_keys), layouts, st.sampled_from(list(ORDERS)))
-def test_every_way_of_ordering(pairs, layout, name):
-    check(pairs, layout, *ORDERS[name])
+def test_every_way_of_ordering_and_every_fast_path():
+    @settings(max_examples=3 * settings().max_examples)
+    @given(records(composite_keys), layouts, st.sampled_from(list(ORDERS)))
+    def orders(pairs, layout, name):
+        check(pairs, layout, *ORDERS[name])
+
+    @given(st.lists(st.lists(texts | st.just("the"), max_size=5), max_size=30), layouts)
+    def word_counts(lines, layout):
+        def words(line):
+            for word in line:
+                yield word, 1
+
+        def total(word, ones):
+            yield word, sum(ones)
+
+        expected = sorted(Counter(word for line in lines for word in line).items())
+        for combiner in (None, total):
+            assert sorted(collect(Job(words, total, combiner=combiner), lines, **layout)) == expected
+
+    with paths_taken() as taken:
+        orders()
+        word_counts()
+    assert {name for name in FAST_PATHS if taken[name] < 5} == set()
 
 
 @given(records(composite_keys), layouts, st.sampled_from(list(ORDERS)), st.integers(0, 99))
@@ -209,7 +236,7 @@ def test_an_exact_combiner_changes_nothing(pairs, layout, name):
     job = Job(as_pair, rows_of, combiner=concatenate, **parameters)
     groups = reference.groups(numbered, order, same_group)
     expected = [[rows[0] for _, rows in members] for _, members in groups]
-    assert sorted(job.collect(numbered, engine="inline", **layout)) == sorted(expected)
+    assert sorted(collect(job, numbered, **layout)) == sorted(expected)
 
 
 @given(st.lists(st.integers(0, 60), max_size=50), layouts)
@@ -234,6 +261,9 @@ LARGE = {
     "text with NULs": lambda r: random_text(r, "\0\0a", 18),
     "shared prefix": lambda r: "https://example.org/a/long/path/" + random_text(r, "01", 14),
     "long ties": lambda r: r.choice("ab") + "x" * r.choice([0, 70, 200]) + str(r.randrange(2000)),
+    "long and short ties": lambda r: r.choices(
+        [f"{r.randrange(400)}" + r.choice(["", "\0"]), "x" * 60 + r.choice("ab")], [99, 1]
+    )[0],
     "few strings": lambda r: r.choice(["", "a", "河北", "河南", None]),
     "many repeated strings": lambda r: f"{r.randrange(900):x}",
 }

@@ -170,3 +170,38 @@ def test_total_order_shares_out_what_a_hot_key_leaves():
     assert all(a[0] <= b[0] for a, b in pairwise(found))
     assert sizes[0] == 14_001
     assert all(1800 < size < 2200 for size in sizes[1:])
+
+
+@pytest.mark.parametrize(
+    "comparator", [lambda a, b: -1 if a > b else 1, lambda a, b: -1 if a >= b else 1]
+)
+@pytest.mark.parametrize("reduces", [1, 3])
+def test_a_comparator_that_calls_no_keys_equal_gives_each_record_a_call(comparator, reduces):
+    pairs = [((n * 7 % 5) * (1, 1.0)[n % 40 == 0], n) for n in range(400)]
+    job = Job(as_pair, lambda key, values: [list(values)], sort_comparator=comparator)
+    expected = [[n] for _, n in sorted(pairs, key=lambda pair: -pair[0])]
+    assert job.collect(pairs, maps=3, reduces=reduces, engine="inline") == expected
+
+
+@pytest.mark.parametrize(
+    "grouping", [{"group_by": 0}, {"grouping_comparator": lambda a, b: a[0] != b[0]}]
+)
+def test_one_group_that_is_split_late_in_the_order(grouping):
+    pairs = [((n, n % 3), 0) for n in range(15_000)] + [((14_000, 0), 0)]
+    job = Job(as_pair, keys_only, partitioner=lambda key, _: key[1], **grouping)
+    message = error_of(job.collect, pairs, reduces=3, maps=2, engine="inline")
+    assert "(14000, 0) went to partition 0 and (14000, 2) to partition 2" in message
+
+
+@pytest.mark.parametrize("reduces", [1, 3])
+@pytest.mark.parametrize(
+    ("comparator", "words"),
+    [
+        (lambda a, b: a.lower() != b.lower(), 300),
+        (lambda a, b: sign(a.lower(), b.lower()), 30_000),
+    ],
+)
+def test_groups_that_come_back_late_in_the_order(comparator, words, reduces):
+    keys = [f"A{n}" for n in range(200)] + [f"{w}{n}" for n in range(words) for w in "wW"]
+    job = Job(lambda key: [(key, 0)], keys_only, grouping_comparator=comparator)
+    assert "comes back" in error_of(job.collect, keys, reduces=reduces, engine="inline")

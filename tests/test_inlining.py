@@ -43,6 +43,11 @@ def returns_early(n):
     yield "share", share * SCALE + rest
 
 
+def names_a_global_in_a_comprehension(n):
+    global SCALE
+    yield sum([SCALE for SCALE in range(n % 3)]), SCALE
+
+
 def changes_shape(n):
     if n < 1500:
         yield n, (n, "a")
@@ -110,6 +115,12 @@ def test_an_inlined_mapper_gives_what_calling_it_gives(mapper, reduces):
         expected = Job(lambda n: (item for item in mapper(n))).collect(NUMBERS, reduces=reduces)
     rows = Job(mapper).collect(NUMBERS, reduces=reduces, maps=1, memory="16M")
     assert repr(rows) == repr(expected)
+
+
+def test_a_global_that_is_also_a_comprehensions_variable():
+    expected = [pair for n in range(600) for pair in names_a_global_in_a_comprehension(n)]
+    job = Job(names_a_global_in_a_comprehension, reduces=0)
+    assert job.collect(range(600), maps=1, engine="inline") == expected
 
 
 def test_state_in_closures_and_objects_carries_on():

@@ -40,6 +40,10 @@ def test_a_str_key_has_no_fields():
     assert "str key 'hello' has no field 0" in message
 
 
+def test_a_partition_field_that_the_key_lacks_even_with_one_reducer():
+    assert "has no field 'day'" in error_of(Job(as_pair, partition_by="day").collect, [("a", 1)])
+
+
 def test_fields_by_name():
     class Visit(NamedTuple):
         user: str
@@ -113,9 +117,9 @@ class TestValues:
 
         assert self.run(reducer, buffer) == [((g, 0), (g, 0), True, (g, 39)) for g in "ab"]
 
-    def test_a_second_pass_yields_nothing(self, buffer):
-        rows = self.run(lambda key, values: [(sum(values), list(values))], buffer)
-        assert rows == [(780, [])] * 2
+    def test_a_second_pass_is_an_error(self, buffer):
+        message = error_of(self.run, lambda key, values: [(sum(values), list(values))], buffer)
+        assert "read them again" in message
 
     def test_unread_values_are_skipped(self, buffer):
         rows = self.run(lambda key, values: [(key[0], next(values), next(values))], buffer)

@@ -1,6 +1,7 @@
 import os
 import sys
 
+import pyarrow as pa
 import pytest
 from support import as_pair, by_line, error_of, write
 
@@ -82,6 +83,11 @@ def test_returning_a_pair(mapper):
 def test_a_reducer_that_returns_its_row(result):
     message = error_of(Job(by_line, lambda key, values: result).collect, ["a"])
     assert f"the reducer returned {result!r}; it must `yield`" in message
+
+
+def test_a_returned_table_is_not_taken_for_its_columns():
+    job = Job(by_line, lambda key, values: pa.table({"n": [1, 2]}))
+    assert "Yield its rows" in error_of(job.collect, ["a"], engine="inline")
 
 
 def test_returning_a_list_or_a_generator_or_nothing_is_fine():

@@ -7,17 +7,14 @@ from localmr.meter import Meter
 from localmr.shuffle.block import unpack_block
 from localmr.shuffle.bundling import unbundled
 from localmr.shuffle.census import counted
-from localmr.shuffle.contradictions import (
-    FirstGroups,
-    refuse_recurring_groups,
-    refuse_split_groups,
-)
+from localmr.shuffle.contradictions import RecurrenceCheck
 from localmr.shuffle.groups import find_groups
 from localmr.shuffle.merge import merge
 from localmr.shuffle.ranges import KeyRange, choose_cuts
 from localmr.workers.assignment import Assignment, Connect, Product
 from localmr.workers.fetching import Fetcher
 from localmr.workers.parts import write_part
+from localmr.workers.verifying import noting_heads
 
 
 def run_reduce(assignment: Assignment, connect: Connect, meter: Meter) -> Product:
@@ -34,18 +31,17 @@ def run_reduce(assignment: Assignment, connect: Connect, meter: Meter) -> Produc
     chunks = find_groups(merge(runs, ordering, stage.limits, assignment.scratch, meter), ordering)
     if key_range is not None:
         chunks = key_range.own_groups(chunks)
-    if ordering.groups_may_recur:
-        chunks = refuse_recurring_groups(chunks, ordering)
-    first_groups = FirstGroups(stage.reduces)
+    records = sum(run.segment.records for run in runs)
     if stage.needs_verifying:
-        chunks = first_groups.watch(chunks)
+        chunks = noting_heads(chunks, assignment)
+    elif ordering.groups_may_recur:
+        chunks = RecurrenceCheck(ordering, records).watch(chunks)
     chunks = unbundled(chunks, stage.limits.block)
-    chunks = meter.timed("merge", counted(chunks, sum(run.segment.records for run in runs), meter))
+    chunks = meter.timed("merge", counted(chunks, records, meter))
 
     rows = meter.timed("reduce", stage.program.reduce(chunks, meter, stage.limits))
     write_part(assignment, rows, "REDUCE_OUTPUT_RECORDS", meter, key_range)
-    sample = first_groups.block()
-    return Product(keys=None if sample is None else pack_column(sample))
+    return Product()
 
 
 def run_cut(assignment: Assignment, connect: Connect, meter: Meter) -> Product:
@@ -54,9 +50,3 @@ def run_cut(assignment: Assignment, connect: Connect, meter: Meter) -> Product:
     samples = Fetcher(assignment.map_outputs, connect, meter).samples()
     with meter.phase("sort"):
         return Product(keys=pack_column(choose_cuts(samples, stage.ordering, stage.reduces)))
-
-
-def run_verify(assignment: Assignment) -> Product:
-    samples = [(partition, unpack_block(packed)) for partition, packed in assignment.first_groups]
-    refuse_split_groups(samples, assignment.stage.ordering)
-    return Product()

@@ -14,6 +14,7 @@ from localmr.columns.stores import StoreWriter
 from localmr.errors import RecordError, UsageError, blaming, brief
 from localmr.functions.definitions import loop_safe_definition
 from localmr.functions.inlining import Inliner
+from localmr.functions.single_pass import reads_values_once
 from localmr.ordering import require_function
 
 Producer = Callable[..., Iterator[Any]]
@@ -52,6 +53,12 @@ def _checked(result: Any) -> Iterator[Any]:
     one_item = isinstance(result, str | bytes | Mapping) or (
         isinstance(result, tuple) and len(result) > 1
     )
+    if hasattr(result, "columns") and hasattr(result, "shape"):
+        raise RecordError(
+            f"returned a {type(result).__name__}, and to loop over that gives its columns. Yield "
+            "its rows: frame.to_dict('records') for a pandas DataFrame, frame.to_dicts() in "
+            "Polars, or table.to_pylist() in Arrow"
+        )
     if not one_item and hasattr(result, "__iter__"):
         result = yield from result
     if result is not None:
@@ -121,11 +128,21 @@ class UserFunction(Calls):
     """Made once per attempt."""
 
     def __init__(self, role: str, definition: Any) -> None:
-        self.role = role
+        self.role, self._definition = role, definition
         with blaming(role, lambda: "while it was being made"):
             self._instance = definition() if isinstance(definition, type) else definition
         self._function = getattr(self._instance, _method_name(role), self._instance)
         super().__init__(_watched(self._function), takes_tuples=role != "mapper")
+
+    @cached_property
+    def reads_values_once(self) -> bool:
+        return reads_values_once(self._function)
+
+    def is_same_as(self, definition: Any) -> bool:
+        """Is it that function or class, or another with the same steps?"""
+        return bool(definition == self._definition) or (
+            inspect.isfunction(definition) and self._is_one_of(definition)
+        )
 
     def _is_one_of(self, *models: Callable[..., Any]) -> bool:
         if not inspect.isfunction(self._function) or sys.gettrace():

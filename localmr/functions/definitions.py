@@ -8,6 +8,8 @@ import types
 import warnings
 from collections.abc import Iterator, Sequence
 
+Definition = ast.FunctionDef | ast.Lambda
+
 _JUMPS = (ast.Raise, ast.Break, ast.Continue, ast.Return)
 _SIMPLE = (*_JUMPS, ast.AugAssign, ast.Expr, ast.Assert, ast.Pass, ast.Global, ast.Nonlocal)
 _YIELDS = (ast.Yield, ast.YieldFrom)
@@ -25,18 +27,31 @@ def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from nested_code(constant)
 
 
-def _parsed(function: types.FunctionType) -> ast.FunctionDef:
-    """The file may have changed, so it counts only if it compiles to the very same code."""
+def _first_line(node: Definition) -> int:
+    return min([node.lineno, *(above.lineno for above in getattr(node, "decorator_list", ()))])
+
+
+def definitions_of(function: types.FunctionType) -> list[Definition]:
+    """Its syntax tree; several, if lambdas share its line; none, if its source is unknown.
+
+    The file may have changed, so it counts only if it compiles to the very same code.
+    """
     code = function.__code__
-    tree = ast.parse("".join(linecache.getlines(code.co_filename, function.__globals__)))
-    if code not in nested_code(compile(tree, code.co_filename, "exec", dont_inherit=True)):
-        raise _Unfit
-    for node in ast.walk(tree):
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first_line = min([node.lineno, *(above.lineno for above in node.decorator_list)])
-            if first_line == code.co_firstlineno:
-                return node
-    raise _Unfit
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse("".join(linecache.getlines(code.co_filename, function.__globals__)))
+            compiled = compile(tree, code.co_filename, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError, RecursionError):
+        return []
+    if code not in nested_code(compiled):
+        return []
+    return [
+        node
+        for node in ast.walk(tree)
+        if isinstance(node, Definition)
+        and (getattr(node, "name", "<lambda>"), _first_line(node))
+        == (code.co_name, code.co_firstlineno)
+    ]
 
 
 def _stored(nodes: Sequence[ast.AST]) -> set[str]:
@@ -155,6 +170,14 @@ def _is_mangled(node: ast.AST) -> bool:
     return name.startswith("__") and not name.endswith("__")
 
 
+def _has_two_meanings(definition: ast.FunctionDef, code: types.CodeType) -> bool:
+    """Since Python 3.12, a comprehension's variable is listed among the function's own."""
+    declared = (
+        node.names for node in ast.walk(definition) if isinstance(node, ast.Global | ast.Nonlocal)
+    )
+    return any(name in code.co_varnames for names in declared for name in names)
+
+
 def loop_safe_definition(
     function: types.FunctionType, bound: int, inputs: int
 ) -> ast.FunctionDef | None:
@@ -162,17 +185,19 @@ def loop_safe_definition(
     code = function.__code__
     if code.co_cellvars or _SEE_THE_FRAME.intersection(code.co_names):
         return None
+    definition = next(iter(definitions_of(function)), None)
+    if not isinstance(definition, ast.FunctionDef):
+        return None
     try:
-        with warnings.catch_warnings(action="ignore"):
-            definition = _parsed(function)
         parameters = [node.arg for node in ast.walk(definition.args) if isinstance(node, ast.arg)]
         if (
             not len(parameters) == code.co_argcount == bound + inputs
             or assigned_names(definition).intersection(code.co_varnames[:bound])
             or any(map(_is_mangled, ast.walk(definition)))
+            or _has_two_meanings(definition, code)
         ):
             return None
         _Flow(set(code.co_varnames)).block(definition.body, set(parameters))
-    except (_Unfit, SyntaxError, ValueError, RecursionError):
+    except (_Unfit, RecursionError):
         return None
     return definition

@@ -20,8 +20,10 @@ from localmr.errors import RecordError, blaming, brief
 from localmr.formats.splits import Batch, Piece, Split, read_pieces
 from localmr.functions.batches import BatchMapper
 from localmr.functions.calling import Calls, Producer, UserFunction
+from localmr.functions.combiner_trial import CombinerTrial
+from localmr.functions.group_calls import GroupCalls
 from localmr.functions.summing import can_sum, sums
-from localmr.functions.values import GroupCalls, Values
+from localmr.functions.values import Values
 from localmr.keys.natural import natural_key
 from localmr.meter import Meter
 from localmr.shuffle.block import KEY
@@ -88,6 +90,7 @@ class PythonProgram:
         collector = _collector(meter, limits, "combiner", pairs=True)
 
         checked = Calls(_keeping_keys(combiner.call), takes_tuples=True)
+        trial = CombinerTrial(self.combine_with, self.reducer, meter)
 
         def combine(chunks: Iterator[Chunk]) -> Iterator[Records]:
             first = next(chunks)
@@ -97,14 +100,16 @@ class PythonProgram:
             # Of many calls, none needs watching if it can only yield a key that cannot change.
             safe = first.size > _FEW and _is_immutable(first.block.fields[KEY])
             function = combiner if safe and combiner.yields_first_input else checked
-            every = chain([first], chunks)
-            yield from _reduce_groups("combiner", function, every, collector, meter)
+            every = trial.tried_on(chain([first], chunks))
+            yield from _reduce_groups(combiner, function, every, collector, meter)
 
         list(combiner.hook("setup", _refuse_output))
         yield combine
         list(combiner.hook("cleanup", _refuse_output))
 
     def reduce(self, chunks: Iterator[Chunk], meter: Meter, limits: Limits) -> Iterator[Column]:
+        if self.combines:  # Only here do the values of different maps meet.
+            chunks = CombinerTrial(self.combine_with, self.reducer, meter).tried_on(chunks)
         if self.reducer is None:
             yield from (tuples(chunk.keys(), chunk.values()) for chunk in chunks)
             return
@@ -114,7 +119,7 @@ class PythonProgram:
         if reducer.passes_values_on:
             yield from (chunk.values() for chunk in chunks)
         else:
-            yield from _reduce_groups("reducer", reducer, chunks, collector, meter)
+            yield from _reduce_groups(reducer, reducer, chunks, collector, meter)
         yield from reducer.hook("cleanup", collector.columns)
 
 
@@ -130,11 +135,12 @@ def _last_read(batch: Batch[list[Any]], pending: Iterator[Any]) -> str:
 
 
 def _reduce_groups(
-    role: str, function: Calls, chunks: Iterator[Chunk], collector: Collector, meter: Meter
+    users: UserFunction, function: Calls, chunks: Iterator[Chunk], collector: Collector, meter: Meter
 ) -> Iterator[Any]:
-    calls = GroupCalls(chunks, meter)
+    """`function` is the user's, or a wrapper of it."""
+    calls = GroupCalls(users.role, chunks, meter, lambda: users.reads_values_once)
     try:
-        with blaming(role, calls.where):
+        with blaming(users.role, calls.where):
             yield from collector.outputs(function, calls.groups())
             yield from collector.flush()
     finally:

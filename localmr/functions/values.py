@@ -1,51 +1,9 @@
-"""Hands groups to a reducer or combiner, one call each, never holding a whole group."""
+"""What a reducer or combiner is given for each group."""
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, repeat
-from operator import length_hint
-from typing import TYPE_CHECKING, Any, ClassVar
-
-import numpy as np
-
-from localmr.caching import cached_property
-from localmr.errors import JobError, brief
-from localmr.meter import Meter
-from localmr.shuffle.groups import Chunk
-
-_ROWS_PER_LOOKUP = 32
-
-
-class _Window:
-    """One chunk as Python objects, made only when they are asked for."""
-
-    def __init__(self, chunk: Chunk) -> None:
-        self.chunk = chunk
-        self.starts: list[int] = chunk.starts.tolist()
-        self._cheap_lookups = chunk.size // _ROWS_PER_LOOKUP
-
-    @cached_property
-    def unread(self) -> Any:
-        """One iterator over all the values. Its length tells how far the reading has got."""
-        return iter(self.chunk.values().tolist())
-
-    @cached_property
-    def keys_by_unread(self) -> list[Any]:
-        """At position n, the key of the next value when n are unread."""
-        self._cheap_lookups = 0
-        return [*self.chunk.keys().tolist(), None][::-1]
-
-    def key(self, unread: int) -> Any:
-        if self._cheap_lookups:
-            self._cheap_lookups -= 1
-            return self.chunk.key(self.chunk.size - unread)
-        return self.keys_by_unread[unread]
-
-    def with_keys(self, values: Iterator[Any]) -> Iterator[tuple[Any, Any]]:
-        counts = iter(self.unread.__length_hint__, None)
-        return zip(map(self.keys_by_unread.__getitem__, counts), values, strict=False)
+from typing import TYPE_CHECKING, Any
 
 
 class Values:
@@ -53,7 +11,6 @@ class Values:
 
     # The real classes also derive from an itertools class, so that stepping runs no Python.
     __slots__ = ()
-    _calls: ClassVar[GroupCalls]
 
     if TYPE_CHECKING:
 
@@ -63,14 +20,16 @@ class Values:
     @property
     def key(self) -> Any:
         """The key of the value last read; before any, the group's first key."""
-        calls = self._calls
-        window = calls.reading
-        unread = length_hint(window.unread)
-        return window.key(unread if unread == calls.unread_at_start else unread + 1)
+        raise NotImplementedError
 
     def items(self) -> Iterator[tuple[Any, Any]]:
         """The remaining values as (key, value), each with its own key."""
-        return self._calls.reading.with_keys(self)
+        raise NotImplementedError
+
+    @staticmethod
+    def of(pairs: Iterable[tuple[Any, Any]]) -> Values:
+        """The values of these (key, value) pairs, as a reducer would be given them."""
+        return _Listed(list(pairs))
 
     def __repr__(self) -> str:
         return "<the values of one group>"
@@ -79,121 +38,21 @@ class Values:
         raise TypeError("it can be read only during its reducer call; use list(values)")
 
 
-class _Inside(Values, islice):  # type: ignore[type-arg, misc]
-    """A group that ends within its window."""
+class _Listed(Values):
+    def __init__(self, pairs: list[tuple[Any, Any]]) -> None:
+        self._unread = iter(pairs)
+        self._key = pairs[0][0] if pairs else None
 
-    __slots__ = ()
-
-
-class _Spanning(Values, chain):  # type: ignore[type-arg, misc]
-    """A window's last group, which may go on in later windows."""
-
-    __slots__ = ()
+    @property
+    def key(self) -> Any:
+        return self._key
 
     def items(self) -> Iterator[tuple[Any, Any]]:
-        return chain.from_iterable(self._item_pieces())
+        return ((self._key, value) for value in self)
 
-    def _item_pieces(self) -> Iterator[Iterable[tuple[Any, Any]]]:
-        for value in self:
-            yield ((self.key, value),)
-            yield self._calls.reading.with_keys(self._calls.piece)
+    def __iter__(self) -> Iterator[Any]:
+        return self
 
-
-class GroupCalls:
-    reading: _Window
-    """The window that the value last read came from."""
-    unread_at_start: int
-    """Its unread values when the current group began; -1 if that was in an earlier window."""
-    piece: Iterator[Any]
-    """The spanning group's values in that window."""
-
-    def __init__(self, chunks: Iterator[Chunk], meter: Meter) -> None:
-        self._chunks = chunks
-        self._meter = meter
-        self._latest: _Window | None = None
-        self._origin: _Window | None = None
-        self._failure: Exception | None = None
-        members = {"_calls": self, "__slots__": ()}
-        self._inside: Any = type("Values", (_Inside,), members)
-        self._spanning: Any = type("Values", (_Spanning,), members)
-
-    def where(self) -> str:
-        origin = self._origin
-        if origin is None:
-            return f"on the key {brief(self.reading.key(self.unread_at_start))}"
-        return f"on the key {brief(origin.chunk.key(origin.starts[-1]))}"
-
-    def close(self) -> None:
-        self._meter.watched.pop("values", None)
-        # The classes make a cycle, which must not keep a buffer alive until it is collected.
-        vars(self).pop("reading", None)
-        self._chunks = self.piece = iter(())
-        self._latest = self._origin = None
-        self._raise_hidden_failure()
-
-    def _raise_hidden_failure(self) -> None:
-        """The engine's errors pass through user code, which may have caught them."""
-        if self._failure is not None:
-            raise self._failure from self._failure.__cause__
-
-    def _advance(self) -> _Window | None:
-        self._raise_hidden_failure()
-        try:
-            chunk = next(self._chunks, None)
-        except Exception as error:
-            self._failure = error
-            raise
-        self._latest = None if chunk is None else _Window(chunk)
-        return self._latest
-
-    def _read_from(self, window: _Window) -> None:
-        self.reading = window
-        self._meter.watched["values"] = window.unread
-
-    def groups(self) -> Iterator[tuple[Any, Values]]:
-        """Each group's call must have ended before the next group is taken."""
-        window = self._advance()
-        while window is not None:
-            if window.starts:
-                chunk = window.chunk
-                self.unread_at_start = chunk.size - window.starts[0]
-                self._read_from(window)
-                window.unread.__setstate__(window.starts[0])
-                keys = chunk.keys_at(chunk.starts).tolist()
-                unread = (chunk.size - chunk.starts).tolist()
-                groups = map(self._inside, repeat(window.unread), np.diff(chunk.starts).tolist())
-                for values, key, self.unread_at_start in zip(groups, keys, unread, strict=False):
-                    yield key, values
-                    for _ in values:
-                        pass
-                self._origin, self.unread_at_start = window, unread[-1]
-                yield keys[-1], self._spanning.from_iterable(self._pieces(window))
-                self._origin = None
-                # A kept iterator must not take later groups' values.
-                if self.reading is not window:
-                    deque(self.piece, 0)
-            window = self._advance() if self._latest is window else self._latest
-
-    def _pieces(self, origin: _Window) -> Iterator[Iterator[Any]]:
-        window, count = origin, origin.chunk.size - origin.starts[-1]
-        while count:
-            self._require_open(origin)
-            self._read_from(window)
-            self.piece = islice(window.unread, count)
-            yield self.piece
-            self._require_open(origin)
-            if window is not origin and window.starts:
-                return
-            following = self._advance()
-            if following is None:
-                return
-            window = following
-            count = window.starts[0] if window.starts else window.chunk.size
-            self.unread_at_start = -1
-
-    def _require_open(self, origin: _Window) -> None:
-        if self._origin is not origin:
-            raise JobError(
-                "a group's values were read after the call for that group had ended; "
-                "keep list(values) instead"
-            )
+    def __next__(self) -> Any:
+        self._key, value = next(self._unread)
+        return value

@@ -8,7 +8,7 @@ import functools
 import numbers
 import uuid
 from collections.abc import Callable, Iterable
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import Any
 
@@ -17,7 +17,7 @@ from localmr.keys.raw import RawComparator
 
 Comparator = Callable[[Any, Any], Any]
 NaturalKey = tuple[Any, ...]
-"""(0,) for None, (2,) for NaN, and (1, something comparable) for the rest."""
+"""(0,) for None, (2,) for NaN and its like, and (1, something comparable) for the rest."""
 
 _NONE, _NAN = (0,), (2,)
 _SCALARS = (int, str, bytes, bytearray, date, datetime, time, timedelta, uuid.UUID)
@@ -107,8 +107,28 @@ def _keys(values: Iterable[Any]) -> Iterable[NaturalKey]:
     return map(natural_key, values)
 
 
+def is_like_nan(value: Any) -> bool:
+    """Is it not equal to itself, as `pd.NaT` is? `pd.NA == pd.NA` gives `pd.NA`."""
+    same = value == value
+    return same is False or (same is value and value is not True)
+
+
+def _own_order(value: Any) -> NaturalKey:
+    return _NAN if is_like_nan(value) else (1, OwnOrder(value))
+
+
+def _moment(value: datetime) -> NaturalKey:
+    """In an hour that a clock change repeats or skips, `==` and the UTC time both mislead."""
+    if value.tzinfo is None or type(value.tzinfo) is timezone:
+        return (1, value)
+    is_clear = value.utcoffset() == value.replace(fold=1 - value.fold).utcoffset()
+    return (1, value if is_clear else OwnOrder(value))
+
+
 def _numpy_value(value: Any) -> NaturalKey:
     plain = value.tolist()
+    if plain is None:  # NumPy's NaT.
+        return _NAN
     return _number(float(plain)) if type(plain) is type(value) else natural_key(plain)
 
 
@@ -120,6 +140,8 @@ def _converter(cls: type) -> Callable[[Any], NaturalKey]:
         return lambda value: (1, OwnOrder(wrap(value)))
     if cls is type(None):
         return lambda value: _NONE
+    if source is datetime:
+        return _moment
     if source in _SCALARS:
         return lambda value: (1, value)
     if source.__module__ == "numpy":
@@ -141,7 +163,7 @@ def _converter(cls: type) -> Callable[[Any], NaturalKey]:
     if names is not None:
         family = (cls if source is object else source).__qualname__
         return lambda value: (1, (family, *_keys(getattr(value, name) for name in names)))
-    return lambda value: (1, OwnOrder(value))
+    return _own_order
 
 
 def _enum_converter(cls: type[enum.Enum]) -> Callable[[Any], NaturalKey]:
@@ -160,7 +182,8 @@ def sortable(values: list[Any], comparator: Comparator | None) -> list[Any]:
     classes = set(map(type, values))
     if comparator is None and len(classes) == 1:
         comparator = registered_comparator(type(values[0]))
-        if comparator is None and isinstance(natural_key(values[0])[-1], OwnOrder):
+        is_own = _converter(type(values[0])) is _own_order  # type: ignore[arg-type]
+        if comparator is None and is_own and not any(map(is_like_nan, values)):
             return values
     if comparator is not None:
         return list(map(functools.cmp_to_key(comparator), values))

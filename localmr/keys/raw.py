@@ -79,6 +79,8 @@ def raw_key(key: Any) -> bytes:
         return _float(key)
     if isinstance(key, bytes | bytearray):
         return _string(b"\x21", bytes(key))
+    if isinstance(key, datetime) and key != key:  # pd.NaT
+        return _float(math.nan)
     if isinstance(key, datetime):
         epoch = datetime(1970, 1, 1, tzinfo=None if key.utcoffset() is None else UTC)
         return b"\x31" + _int64((key - epoch) // _MICROSECOND)

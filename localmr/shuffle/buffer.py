@@ -140,6 +140,8 @@ class MapBuffer:
 
     def _by_partition(self, block: Block, order: Vector) -> list[Vector] | None:
         if self._reduces == 1:
+            # A field that the keys lack is an error now, and not only once there are two reducers.
+            sort_columns(block.slice(0, 1), self._ordering, self._ordering.partition or ())
             return [order]
         partitions = partitions_of(block, self._ordering, self._reduces)
         if partitions is None:

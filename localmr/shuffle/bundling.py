@@ -20,7 +20,8 @@ from localmr.ordering import Ordering
 from localmr.shuffle.block import KEY, VALUE, Block, sort_columns
 from localmr.shuffle.digits import with_codes
 from localmr.shuffle.groups import Chunk
-from localmr.shuffle.sort import Sorted, identical_starts
+from localmr.shuffle.leaves import needs_python, order_leaves
+from localmr.shuffle.sort import Sorted, identical_starts, tells_copies_apart
 
 _LEAST_MEAN_BUNDLE = 6
 
@@ -48,6 +49,9 @@ def bundled(block: Block, rows: Sorted, ordering: Ordering, capacity: int) -> Bl
     keys, values, *derived = block.fields
     most = len(block) // _LEAST_MEAN_BUNDLE
     if np.count_nonzero(rows.starts) > most:
+        return None
+    group = order_leaves(sort_columns(block, ordering, ordering.group))
+    if any(map(tells_copies_apart, filter(needs_python, group))):
         return None
     starts = identical_starts(keys, sort_columns(block, ordering, ordering.sort), rows)
     heaviest = _heaviest_row(keys) + _heaviest_row(values) + BYTES_PER_MEMBER

@@ -1,97 +1,152 @@
-"""Cheap checks that a job's grouping agrees with its order and with its partitions."""
+"""Checks that a job's grouping agrees with its order and with its partitions.
+
+Both look only at group heads: the first key of each group, with its partition as the value.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import contextlib
+import functools
+import math
+import random
+from collections.abc import Iterator
+from itertools import combinations, pairwise
+from typing import Any
 
 import numpy as np
 
-from localmr.columns.column import concat_records
+from localmr.columns.column import Numbers, concat_records, constant, tuples
+from localmr.columns.scalars import INT
 from localmr.errors import JobError, brief
+from localmr.keys.natural import Comparator
 from localmr.ordering import Ordering
-from localmr.shuffle.block import KEY, Block, sort_columns
+from localmr.shuffle.block import FIRST_DERIVED, KEY, VALUE, Block, Run, sort_columns
 from localmr.shuffle.compare import compare, differences
 from localmr.shuffle.groups import Chunk, group_changes, without_values
-from localmr.shuffle.sort import sort_rows
 
-_REMEMBERED_GROUPS = 128
-_LATER_GROUPS_PER_CHUNK = 2
-_SAMPLED_GROUPS = 2000
-_SAMPLED_BYTES = 256 << 10
-
-
-def refuse_recurring_groups(chunks: Iterator[Chunk], ordering: Ordering) -> Iterator[Chunk]:
-    """Compare new groups with earlier ones: all of the first groups, then a few in each chunk."""
-    comparator = ordering.group[0].comparator
-    seen: list[object] = []
-    seen_keys: list[object] = []
-    seen_bytes = 0
-    for chunk in chunks:
-        room = _REMEMBERED_GROUPS - len(seen) if seen_bytes < _SAMPLED_BYTES else 0
-        firsts = without_values(chunk.block).take(
-            chunk.starts[: max(room, _LATER_GROUPS_PER_CHUNK)]
-        )
-        seen_bytes += firsts.nbytes
-        values = sort_columns(firsts, ordering, ordering.group)[0].column.tolist()
-        for value, key in zip(values, firsts.fields[KEY].tolist(), strict=True):
-            if not seen and compare(value, value, comparator) != 0:
-                raise JobError(
-                    f"the grouping comparator calls the key {brief(key)} different from itself; "
-                    "it must return 0 for two keys of one group"
-                )
-            # The group just before is left out: comparing with it is what began this one.
-            earlier = seen[:-1]
-            apart = differences(earlier, [value] * len(earlier), comparator)
-            if not all(apart):
-                raise JobError(
-                    f"the group of {brief(seen_keys[apart.index(False)])} comes back at "
-                    f"{brief(key)}, after other groups: the sort order must keep together "
-                    "the keys that the grouping comparator calls equal"
-                )
-            if room > 0:
-                seen.append(value)
-                seen_keys.append(key)
-                room -= 1
-        yield chunk
+_SHARE_OF_CALLS = 0.03
+"""A comparator is asked about this many pairs for each record, or else `_LEAST_CALLS` in all."""
+_LEAST_CALLS = 20_000
+_FIRST_GROUPS = 128
+_SAMPLE_BYTES = 4 << 20
 
 
-class FirstGroups:
-    """The first key of each of a partition's first groups."""
+def group_heads(chunk: Chunk, partition: int) -> Block:
+    heads = without_values(chunk.block).take(chunk.starts).fields
+    return tuples(heads[KEY], constant(INT, partition, len(chunk.starts)), *heads[FIRST_DERIVED:])
 
-    def __init__(self, partitions: int) -> None:
-        self._blocks: list[Block] = []
-        self._room = _SAMPLED_GROUPS
-        self._bytes_left = min(_SAMPLED_BYTES, 32 * _SAMPLED_BYTES // partitions)
+
+def _affordable_calls(records: int) -> int:
+    return max(_LEAST_CALLS, int(_SHARE_OF_CALLS * records))
+
+
+def refuse_split_groups(heads: Run, ordering: Ordering, groups: int) -> Run:
+    """Passes on all partitions' merged heads, in which those of a split group are neighbours."""
+    by_comparator = any(term.comparator for term in ordering.group)
+    stride = math.ceil(groups / _affordable_calls(groups)) if by_comparator else 1
+    last: list[Block] = []
+    for block in heads:
+        joined = concat_records([*last, block])
+        partitions = joined.fields[VALUE]
+        assert isinstance(partitions, Numbers)
+        lefts = np.flatnonzero(np.diff(partitions.values))[::stride]
+        if stride > 1 and len(lefts):
+            pairs = joined.take(np.stack([lefts, lefts + 1], axis=1).ravel())
+            lefts = lefts[~group_changes(pairs, ordering)[::2]]
+        elif len(lefts):
+            lefts = lefts[~group_changes(joined, ordering)[lefts]]
+        for row in lefts[:1].tolist():
+            (a, first, *_), (b, second, *_) = joined.slice(row, row + 2).tolist()
+            raise JobError(
+                f"one group is split between reducers: the key {brief(a)} went to partition "
+                f"{first} and {brief(b)} to partition {second}. "
+                "Partition by what defines the group, and by nothing else."
+            )
+        last = [block.take(np.array([len(block) - 1]))]
+        yield block
+
+
+class RecurrenceCheck:
+    """Looks for two heads that the grouping comparator calls equal, in a sample of all of them."""
+
+    def __init__(self, ordering: Ordering, records: int) -> None:
+        self._ordering = ordering
+        self._comparator = ordering.group[0].comparator
+        self._calls = _affordable_calls(records)
+        self._chance = random.Random(0)
+        self._first: list[Block] = []
+        self._later: list[Block] = []
+        self._rate = 1.0
+        """Each head after the first few is in the sample with this probability."""
+
+    def _thinned(self, heads: Block, rate: float) -> Block:
+        draws = np.frombuffer(self._chance.randbytes(4 * len(heads)), np.uint32)
+        return heads.take(np.flatnonzero(draws < rate * 2**32))
+
+    def add(self, heads: Block) -> None:
+        room = _FIRST_GROUPS - sum(map(len, self._first))
+        if room > 0 and sum(block.nbytes for block in self._first) < _SAMPLE_BYTES:
+            self._first.append(heads.slice(0, room))
+            self._refuse_among(concat_records(self._first), exhaustively=True)
+            heads = heads.slice(room, len(heads))
+        if len(heads) and len(heads := self._thinned(heads, self._rate)):
+            sample = concat_records([*self._later, heads])
+            while len(sample) > self._calls // 2 or sample.nbytes > _SAMPLE_BYTES:
+                sample, self._rate = self._thinned(sample, 0.5), self._rate / 2
+            self._later = [sample] if len(sample) else []
+
+    def finish(self) -> None:
+        if self._later:
+            self._refuse_among(concat_records(self._first + self._later), exhaustively=False)
+
+    def _suspects(self, values: list[Any]) -> list[tuple[int, int]]:
+        """Pairs of positions to ask about, the earlier first."""
+        comparator, count = self._comparator, len(values)
+        assert comparator is not None
+        # It was promised only neighbours, the earlier first, so it may fail on other pairs.
+        with contextlib.suppress(Exception):
+            if _gives_signs(comparator, values):  # Then sorting brings equal heads together.
+                keys = list(map(functools.cmp_to_key(comparator), values))
+                order = sorted(range(count), key=keys.__getitem__)
+                return [(min(pair), max(pair)) for pair in pairwise(order)]
+        if count * count <= 2 * self._calls:
+            return list(combinations(range(count), 2))
+        draws = np.frombuffer(self._chance.randbytes(8 * self._calls), np.uint32) % count
+        return list(zip(*np.sort(draws.reshape(2, -1), axis=0).tolist(), strict=True))
+
+    def _refuse_among(self, heads: Block, exhaustively: bool) -> None:
+        if not len(heads):
+            return
+        values = sort_columns(heads, self._ordering, self._ordering.group)[0].column.tolist()
+        key = heads.fields[KEY].item
+        if compare(values[0], values[0], self._comparator) != 0:
+            raise JobError(
+                f"the grouping comparator calls the key {brief(key(0))} different from itself; "
+                "it must return 0 for two keys of one group"
+            )
+        if exhaustively:  # Only the pairs that the newest block adds.
+            newest = range(len(values) - len(self._first[-1]), len(values))
+            pairs = [(earlier, later) for later in newest for earlier in range(later)]
+        else:
+            pairs = self._suspects(values)
+        # Neighbours are left out: to compare them is what began the later group.
+        pairs = [(earlier, later) for earlier, later in pairs if later - earlier > 1]
+        lefts, rights = ([values[pair[side]] for pair in pairs] for side in (0, 1))
+        apart = differences(lefts, rights, self._comparator)
+        if not all(apart):
+            earlier, later = pairs[apart.index(False)]
+            raise JobError(
+                f"the group of {brief(key(earlier))} comes back at {brief(key(later))}, after "
+                "other groups: the sort order must keep together the keys that the grouping "
+                "comparator calls equal"
+            )
 
     def watch(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         for chunk in chunks:
-            if self._room > 0 and self._bytes_left > 0 and len(chunk.starts):
-                keys = without_values(chunk.block)
-                affordable = self._bytes_left * len(keys) // keys.nbytes + 1
-                firsts = keys.take(chunk.starts[: min(self._room, affordable)])
-                self._blocks.append(firsts)
-                self._room -= len(firsts)
-                self._bytes_left -= firsts.nbytes
+            self.add(group_heads(chunk, 0))
             yield chunk
-
-    def block(self) -> Block | None:
-        return concat_records(self._blocks) if self._blocks else None
+        self.finish()
 
 
-def refuse_split_groups(first_groups: Sequence[tuple[int, Block]], ordering: Ordering) -> None:
-    """Fail if one group is among the first groups of two partitions."""
-    if len(first_groups) < 2:
-        return
-    joined = concat_records([block for _, block in first_groups])
-    owners = np.concatenate([np.full(len(block), number) for number, block in first_groups])
-    order = sort_rows(sort_columns(joined, ordering, ordering.sort), merging=True).order
-    joined, owners = joined.take(order), owners[order]
-    split = np.flatnonzero(~group_changes(joined, ordering) & (owners[1:] != owners[:-1]))
-    if len(split):
-        row = int(split[0])
-        a, b = joined.fields[KEY].slice(row, row + 2).tolist()
-        raise JobError(
-            f"one group is split between reducers: the key {brief(a)} went to partition "
-            f"{owners[row]} and {brief(b)} to partition {owners[row + 1]}. "
-            "Partition by what defines the group, and by nothing else."
-        )
+def _gives_signs(comparator: Comparator, values: list[Any]) -> bool:
+    return any(min(comparator(a, b), comparator(b, a)) < 0 for a, b in pairwise(values[:8]))

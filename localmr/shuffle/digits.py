@@ -18,6 +18,7 @@ from localmr.shuffle.words import WordSorter
 _SAMPLE = np.frombuffer(random.Random(0).randbytes(4 * 2048), np.uint32).astype(np.int64)
 _MAX_WORDS = 6
 _SMALL = 512
+_COLLISIONS_IF_REPETITIVE = 2.5
 _PREFIX_WORTH_SKIPPING = 4
 
 
@@ -30,7 +31,7 @@ def is_repetitive(column: Strings) -> bool:
         return False
     size = min(len(_SAMPLE), 4 * int(count**0.5))
     collisions = size - len(pc.unique(column.take(_SAMPLE[:size] % count).array))
-    return collisions * count > 2.5 * size * size
+    return collisions * count > _COLLISIONS_IF_REPETITIVE * size * size
 
 
 def with_codes(column: Column, always: bool = False) -> Column:
@@ -58,8 +59,8 @@ def float_digits(values: Vector) -> Vector:
     return digits
 
 
-def _ranks(distinct: Strings) -> Vector:
-    if len(distinct) < _SMALL or distinct.nbytes > 8 * _MAX_WORDS * len(distinct):
+def _ranks(distinct: Strings, by_words: bool) -> Vector:
+    if not by_words or len(distinct) < _SMALL or distinct.nbytes > 8 * _MAX_WORDS * len(distinct):
         order = arrow.to_numpy(pc.sort_indices(distinct.array), np.int64)
     else:
         sorter = WordSorter(len(distinct))
@@ -71,9 +72,9 @@ def _ranks(distinct: Strings) -> Vector:
     return ranks
 
 
-def _push_dictionary(sorter: WordSorter, tied: Strings, descending: bool) -> None:
+def _push_dictionary(sorter: WordSorter, tied: Strings, descending: bool, *, by_words: bool) -> None:
     distinct, codes = tied.dictionary
-    sorter.push(_ranks(distinct).take(codes), descending)
+    sorter.push(_ranks(distinct, by_words).take(codes), descending)
 
 
 def _shared_prefix(column: Strings) -> int:
@@ -107,7 +108,7 @@ def _push_words(sorter: WordSorter, column: Strings, descending: bool) -> None:
     sorter.flush()
     if not sorter.done:
         tied = column if sorter.tied is None else column.take(sorter.tied)
-        _push_dictionary(sorter, tied, descending)
+        _push_dictionary(sorter, tied, descending, by_words=False)
 
 
 def push_column(sorter: WordSorter, column: Column, descending: bool = False) -> None:
@@ -125,6 +126,6 @@ def push_column(sorter: WordSorter, column: Column, descending: bool = False) ->
     assert isinstance(column, Strings)
     if len(column) < _SMALL or is_repetitive(column):
         tied = column if sorter.tied is None else column.take(sorter.tied)
-        _push_dictionary(sorter, tied, descending)
+        _push_dictionary(sorter, tied, descending, by_words=True)
     else:
         _push_words(sorter, column, descending)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import operator
+from array import array
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -126,8 +128,15 @@ def _call_partitioner(partitioner: Partitioner, column: Column, reduces: int) ->
         return operator.index(chosen)
 
     firsts, positions = distinct(column)
-    chosen = call_on_each("partitioner", choose, column.take(firsts).tolist())
-    return np.array(chosen).take(positions)
+    keys = column.take(firsts).tolist()
+    try:
+        chosen = np.frombuffer(array("I", map(partitioner, keys, repeat(reduces))), np.uintc)
+        if len(chosen) == len(keys) and chosen.max() < reduces:
+            return chosen.take(positions)
+    except (Exception, SystemExit):
+        pass
+    # Again, slowly, to learn which key was at fault.
+    return np.array(call_on_each("partitioner", choose, keys)).take(positions)
 
 
 def partitions_of(block: Block, ordering: Ordering, reduces: int) -> Vector | None:

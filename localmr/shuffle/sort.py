@@ -14,9 +14,9 @@ from localmr.columns.base import Column
 from localmr.columns.column import Numbers
 from localmr.columns.scalars import FLOAT, INT
 from localmr.columns.strings import Coded, Strings
-from localmr.keys.natural import registered_comparator
+from localmr.keys.natural import Comparator, registered_comparator
 from localmr.shuffle.block import SortColumn
-from localmr.shuffle.compare import differences, python_ranks, require_signs
+from localmr.shuffle.compare import compare, differences, python_ranks, require_signs
 from localmr.shuffle.digits import float_digits, push_column
 from localmr.shuffle.leaves import identity_leaves, needs_python, order_leaves
 from localmr.shuffle.words import WordSorter
@@ -80,8 +80,20 @@ def _push_python_ranks(sorter: WordSorter, leaf: SortColumn, merging: bool, ties
         comparator = registered_comparator(type(values[0]))
     if comparator is not None:
         require_signs(values[: min(8, bounds[1])], comparator)
+        if compare(values[0], values[0], comparator) < 0:  # It would reverse the order of ties.
+            leaf = leaf._replace(comparator=_asked_in_reverse(comparator))
     ranks = np.array(python_ranks(values, bounds, leaf.comparator, ties))
     sorter.push(ranks.take(positions), leaf.descending)
+
+
+def _asked_in_reverse(comparator: Comparator) -> Comparator:
+    return lambda a, b: -comparator(b, a)
+
+
+def tells_copies_apart(leaf: SortColumn) -> bool:
+    """Does its comparator never return 0, as a way to give every record a call of its own?"""
+    value = leaf.column.item(0)
+    return bool(compare(value, value, leaf.comparator) != 0)
 
 
 def _bits_change(leaves: Iterable[Column], count: int) -> Vector:
@@ -117,8 +129,9 @@ def changes(columns: Sequence[SortColumn]) -> Vector:
     count = len(columns[0].column)
     leaves = order_leaves(columns)
     changed = _bits_change((leaf.column for leaf in leaves if not needs_python(leaf)), count)
-    for column, _, comparator in filter(needs_python, leaves):
-        doubts = identity_changes(column) & ~changed
+    for leaf in filter(needs_python, leaves):
+        column, _, comparator = leaf
+        doubts = ~changed if tells_copies_apart(leaf) else identity_changes(column) & ~changed
         if len(doubtful := np.flatnonzero(doubts)):
             wanted = np.flatnonzero(np.append(doubts, False) | np.append(False, doubts))
             values = column.take(wanted).tolist()
