@@ -58,4 +58,5 @@ class Stage:
 
     @property
     def needs_verifying(self) -> bool:
-        return self.ordering.may_split_groups and self.reduces > 1
+        ordering = self.ordering
+        return self.reduces > 1 and (ordering.may_split_groups or ordering.groups_may_recur)

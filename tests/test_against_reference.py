@@ -181,7 +181,9 @@ def test_every_way_of_ordering_and_every_fast_path():
 
         expected = sorted(Counter(word for line in lines for word in line).items())
         for combiner in (None, total):
-            assert sorted(collect(Job(words, total, combiner=combiner), lines, **layout)) == expected
+            assert (
+                sorted(collect(Job(words, total, combiner=combiner), lines, **layout)) == expected
+            )
 
     with paths_taken() as taken:
         orders()

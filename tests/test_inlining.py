@@ -45,7 +45,7 @@ def returns_early(n):
 
 def names_a_global_in_a_comprehension(n):
     global SCALE
-    yield sum([SCALE for SCALE in range(n % 3)]), SCALE
+    yield sum([2 * SCALE for SCALE in range(n % 3)]), SCALE
 
 
 def changes_shape(n):

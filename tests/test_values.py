@@ -33,7 +33,7 @@ def two_loops(key, values):
     for value in values:
         if value < 0:
             return
-    for value in values:  # noqa: UP028
+    for value in values:
         yield value
 
 

@@ -37,7 +37,8 @@ class Assignment:
     """The attempt's own folder for output files, in one that all of the stage's tasks see."""
     map_outputs: Sequence[MapOutput] = ()
     cuts: bytes | None = None
-    first_groups: Sequence[tuple[int, bytes]] = ()
+    reducers: Sequence[Attempt] = ()
+    """For the verify task: the attempts that won."""
     sabotage: Sabotage = field(default_factory=Sabotage)
 
 
@@ -45,7 +46,7 @@ class Assignment:
 class Product:
     spills: Sequence[Spill] = ()
     keys: bytes | None = None
-    """A packed block: a cut task's cuts, or a reduce task's first groups."""
+    """A packed block: a cut task's cuts."""
 
 
 @dataclass

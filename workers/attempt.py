@@ -16,7 +16,8 @@ from localmr.errors import DamagedDataError, JobError, UserCodeError
 from localmr.meter import Meter
 from localmr.workers.assignment import Assignment, Connect, FetchError, Outcome, Product
 from localmr.workers.map_task import run_map
-from localmr.workers.reduce_task import run_cut, run_reduce, run_verify
+from localmr.workers.reduce_task import run_cut, run_reduce
+from localmr.workers.verifying import run_verify
 
 _MAX_SAMPLES = 48
 
@@ -73,7 +74,11 @@ def perform(assignment: Assignment, connect: Connect, meter: Meter) -> Product:
             return run_map(assignment, meter)
         if task.kind == REDUCE:
             return run_reduce(assignment, connect, meter)
-        return run_cut(assignment, connect, meter) if task.kind == CUT else run_verify(assignment)
+        return (
+            run_cut(assignment, connect, meter)
+            if task.kind == CUT
+            else run_verify(assignment, meter)
+        )
 
 
 def is_full_disk(error: BaseException) -> bool:

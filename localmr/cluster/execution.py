@@ -59,6 +59,7 @@ class StageExecution:
         self._assignments: dict[Attempt, Assignment] = {}
         self._map_outputs: dict[int, MapOutput] = {}
         self._outcomes: dict[Task, Outcome] = {}
+        self._writers: dict[Task, Attempt] = {}
         self._files: dict[Task, list[Path]] = {}
         for node in range(policy.nodes):
             self._node_folder(node).mkdir(parents=True)
@@ -156,8 +157,6 @@ class StageExecution:
     def _launch(self, launch: Launch) -> None:
         attempt, kind = launch.attempt, launch.attempt.task.kind
         sources = sorted(self._map_outputs) if kind in (CUT, REDUCE) else []
-        reduces = range(self._stage.reduces if kind == VERIFY else 0)
-        first_groups = [(number, self._product(Task(REDUCE, number)).keys) for number in reduces]
         sabotage, faults = self._faults.sabotage(launch)
         self._inflicted(faults)
         assignment = self._assignments[attempt] = Assignment(
@@ -168,7 +167,7 @@ class StageExecution:
             part=self._drafts / attempt.folder_name,
             map_outputs=[self._map_outputs[number] for number in sources],
             cuts=self._product(Task(CUT, 0)).keys,
-            first_groups=[(number, keys) for number, keys in first_groups if keys],
+            reducers=sorted(self._writers.values()) if kind == VERIFY else (),
             sabotage=sabotage,
         )
         self._record(
@@ -183,7 +182,7 @@ class StageExecution:
     def _commit(self, attempt: Attempt) -> None:
         assignment, task = self._assignments[attempt], attempt.task
         if task.kind == self._writer:
-            manifest = self._outcomes[task].manifest
+            self._writers[task], manifest = attempt, self._outcomes[task].manifest
             self._files[task] = commit_task(assignment.part, manifest, self._parts)
         if task.kind == MAP and self._stage.reduces:
             spills = self._product(task).spills

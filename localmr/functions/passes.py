@@ -60,13 +60,15 @@ class Passes:
         if self._is_closed:
             self._fail(
                 "read a group's values after the call for that group had ended "
-                f"({readers.place_of(stack)}); {_CURE}", self._key
+                f"({readers.place_of(stack)}); {_CURE}",
+                self._key,
             )
 
     def _refuse(self, first: Stack, second: Stack) -> NoReturn:
         self._fail(
             f"read a group's values ({readers.place_of(first)}) and then read them again "
-            f"({readers.place_of(second)}). They can be read only once; {_CURE}", self._key
+            f"({readers.place_of(second)}). They can be read only once; {_CURE}",
+            self._key,
         )
 
     def _whole_pass(self) -> Stack | None:
@@ -113,7 +115,7 @@ def _is_one_library_call(first: Stack, second: Stack) -> bool:
     return own[:1] != second[:1] and own == readers.own_frames(first)
 
 
-class _Watched(Values, chain):  # type: ignore[type-arg, misc]
+class _Watched(Values, chain):  # type: ignore[type-arg]
     """Stepping through it runs no Python."""
 
     __slots__ = ("passes",)
@@ -149,9 +151,7 @@ _NEVER = object()
 _Watched.__name__ = _Ended.__name__ = "Values"  # As Python's own messages will call them.
 
 
-def watched(
-    groups: Iterator[tuple[Any, Values]], fail: Fail
-) -> Iterator[tuple[Any, Values]]:
+def watched(groups: Iterator[tuple[Any, Values]], fail: Fail) -> Iterator[tuple[Any, Values]]:
     for key, values in groups:
         passes = Passes(key, values, fail)
         yield key, passes.view(values)

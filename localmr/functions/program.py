@@ -135,7 +135,11 @@ def _last_read(batch: Batch[list[Any]], pending: Iterator[Any]) -> str:
 
 
 def _reduce_groups(
-    users: UserFunction, function: Calls, chunks: Iterator[Chunk], collector: Collector, meter: Meter
+    users: UserFunction,
+    function: Calls,
+    chunks: Iterator[Chunk],
+    collector: Collector,
+    meter: Meter,
 ) -> Iterator[Any]:
     """`function` is the user's, or a wrapper of it."""
     calls = GroupCalls(users.role, chunks, meter, lambda: users.reads_values_once)

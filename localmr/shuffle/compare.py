@@ -110,7 +110,11 @@ def compare_row(columns: Sequence[SortColumn], row: int, key: Sequence[Any]) -> 
     for (column, descending, comparator), other in zip(columns, key, strict=True):
         value = column.item(row)
         sign = compare(value, other, comparator)
-        if sign and comparator is not None and (compare(other, value, comparator) < 0) == (sign < 0):
+        if (
+            sign
+            and comparator is not None
+            and (compare(other, value, comparator) < 0) == (sign < 0)
+        ):
             sign = 0  # The sort only ever asks which key is less; so must a merge.
         if sign:
             return -sign if descending else sign

@@ -72,7 +72,9 @@ def _ranks(distinct: Strings, by_words: bool) -> Vector:
     return ranks
 
 
-def _push_dictionary(sorter: WordSorter, tied: Strings, descending: bool, *, by_words: bool) -> None:
+def _push_dictionary(
+    sorter: WordSorter, tied: Strings, descending: bool, *, by_words: bool
+) -> None:
     distinct, codes = tied.dictionary
     sorter.push(_ranks(distinct, by_words).take(codes), descending)
 

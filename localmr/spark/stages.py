@@ -144,8 +144,8 @@ class _StageRun:
             return self._wins(self._then(maps, "map_only"))
         wins = self._shuffled(maps)
         if self._stage.needs_verifying:
-            first_groups = [(number, win.keys) for number, win in enumerate(wins) if win.keys]
-            self._wins(self._then(self._context.parallelize(first_groups, 1), "verify"))
+            reducers = [win.entry.attempt for win in wins]
+            self._wins(self._then(self._context.parallelize(reducers, 1), "verify"))
         return wins
 
 

@@ -151,7 +151,7 @@ class Steps:
 
     def verify(self, number: int, items: Iterator[Any]) -> Iterator[Win]:
         with self._attempt(VERIFY, number) as attempt:
-            yield attempt.won(attempt.run(first_groups=list(items))[0])
+            yield attempt.won(attempt.run(reducers=list(items))[0])
 
 
 def run_step(
