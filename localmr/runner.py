@@ -29,6 +29,7 @@ from localmr.storage.disk import local_path
 from localmr.storage.manifest import COUNTERS, METADATA, Manifest
 from localmr.storage.signals import uninterrupted, unwinding_on_termination
 from localmr.storage.workspace import Workspace
+from localmr.terminal import reserve_standard_descriptors
 
 _SPLIT_BYTES = 128 << 20
 _LEAST_BUFFER = 16 << 20
@@ -224,6 +225,7 @@ def running(
     stage_output: type[StagedOutput] = StagedFolder,
 ) -> Iterator[Runner]:
     """However the block is left, no process or temporary file outlives it."""
+    reserve_standard_descriptors()
     history = History(observer)
     try:
         with ExitStack() as resources:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from localmr.cluster.history import FILE_NAME, FORMAT_VERSION, HistoryEvent
 from localmr.errors import UsageError
-from localmr.formats.commit import METADATA
+from localmr.storage.manifest import METADATA
 
 
 def read_history(place: Path) -> list[HistoryEvent]:
