@@ -34,7 +34,7 @@ def test_a_reducer_that_relies_on_tie_order():
 
 def test_a_mean_as_combiner():
     message = finding(Job(lambda pair: [(pair[0][0], pair[1] ** 2)], mean, combiner=mean))
-    assert message.startswith("The combiner changes the result")
+    assert message.startswith("The combiner changes the answer")
 
 
 def test_a_reducer_that_needs_the_combiner():

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import re
-import sys
 from pathlib import Path
 
 from localmr.cli.arguments import command_parser
@@ -13,6 +12,7 @@ from localmr.insight.histories import read_history
 from localmr.insight.report import chrome_trace, report_page
 from localmr.storage.disk import local_path
 from localmr.storage.manifest import METADATA
+from localmr.terminal import remark
 
 _REPORT_START = re.compile(rb"<!doctype html>.*<title>localmr report</title>", re.DOTALL)
 _TRACE_START = re.compile(
@@ -37,7 +37,7 @@ def _save(path: Path, text: str) -> None:
         path.write_text(text, "utf-8")
     except OSError as error:
         raise UsageError(f"cannot write {path}: {error.strerror}") from None
-    print(f"Wrote {path}", file=sys.stderr)
+    remark(f"Wrote {path}")
 
 
 def main(command_line: list[str]) -> int:

@@ -25,13 +25,13 @@ from localmr.formats.batch_rows import (
     rows_that_fit,
     string_leaves,
 )
-from localmr.formats.commit import sync
 from localmr.formats.files import FileSource
 from localmr.formats.json_text import with_str_keys
 from localmr.formats.splits import TABLE_BYTES, Batch, rows_of_tables
 from localmr.formats.tabular import Tabulator
 from localmr.formats.whole_values import converted, unwrapped
 from localmr.formats.writers import hadoop_part_name
+from localmr.storage.disk import sync
 
 _ROW_GROUP_BYTES = 8 << 20
 _LEAST_ROWS_OF_A_WIDE_TABLE = 128

@@ -28,6 +28,7 @@ from localmr.meter import Meter
 from localmr.shuffle.groups import Chunk
 from localmr.shuffle.sort import identity_changes
 
+COMBINER_REFUSED = "the combiner changes the answer"
 _GROUPS_PER_CHUNK = 12
 _VALUES_PER_GROUP = 5
 _MANY_COPIES, _MANY_BYTES = 2000, 1 << 20
@@ -166,7 +167,7 @@ class CombinerTrial:
 
 def _message(key: Any, values: Column, found: str) -> str:
     return (
-        f"the combiner changes the answer: for the key {brief(key)}, the values "
+        f"{COMBINER_REFUSED}: for the key {brief(key)}, the values "
         f"{brief(values.tolist())} give {found}. A combiner runs on parts of a group and again on "
         "its own output. Leave it out, or have the mapper yield what can be added up, such as "
         "(total, count) for a mean."

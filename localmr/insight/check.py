@@ -17,6 +17,7 @@ from localmr.errors import JobError, UsageError, brief, without_engine_frames
 from localmr.formats.documents import WholeFileSource
 from localmr.formats.objects import RowFiles, read_rows
 from localmr.formats.splits import Piece, Source, Split, plan_splits, whole
+from localmr.functions.combiner_trial import COMBINER_REFUSED
 from localmr.inputs import Inputs
 from localmr.insight.sampling import divisible, sample_of
 from localmr.insight.variations import LAW_BROKEN, Variation, VariedProgram
@@ -143,7 +144,7 @@ def _trials(counts: Sequence[int], combines: bool) -> Iterator[tuple[str, list[T
         (Variation(maps=5, combiner_passes=2), "with the combiner run twice in 5 maps"),
     ]
     yield (
-        "The combiner changes the result. It may run any number of times, on any share of a key's "
+        "The combiner changes the answer. It may run any number of times, on any share of a key's "
         "values, so it must be associative: a sum is, a mean is not (combine sums and counts).",
         passes if combines else [],
     )
@@ -243,6 +244,8 @@ class Checker:
         except JobError as error:
             if str(error).startswith(LAW_BROKEN):
                 raise CheckFailed(str(error).removeprefix(LAW_BROKEN)) from None
+            if str(error).startswith(COMBINER_REFUSED):
+                raise CheckFailed(f"T{str(error)[1:]}") from None
             needs_combiner = self._combines and self._works(Variation(combiner_passes=1))
             if needs_combiner:
                 cause = "The job fails unless the combiner runs, and a cluster may skip it."
