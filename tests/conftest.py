@@ -27,6 +27,8 @@ def private_folders(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     monkeypatch.setattr(tempfile, "tempdir", None)
+    # One test's use of DuckDB or Polars must not change how the later tests' workers start.
+    monkeypatch.setattr("localmr.cluster.processes.fork_hazards", set)
     children = set(psutil.Process().children())
     yield temporary
     assert list(temporary.glob("localmr-*")) == []

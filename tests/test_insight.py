@@ -244,7 +244,7 @@ def test_a_history_of_format_1_still_opens(shown):
     [
         ("waves", "Critical path"),
         ("decisions", "The wrong answer without the grouping"),
-        ("combiners", "The combiner changes the result"),
+        ("combiners", "The combiner changes the answer"),
         ("skew", "the group of 'hot'"),
         ("stragglers", "with speculation"),
         ("lost-node", "The outputs are the same"),

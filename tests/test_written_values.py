@@ -152,3 +152,8 @@ def test_a_namedtuple_class_of_the_driver_stays_itself():
     first, second = (namedtuple("Local", "x") for _ in range(2))
     rows = Job(lambda n: [(n, (first, second)[n % 2](n))]).collect(range(6), maps=1)
     assert [type(row) for _, row in rows] == [first, second] * 3
+
+
+def test_rows_of_fresh_classes_inside_a_list():
+    rows = Job(lambda n: [(n, fresh_rows(n))]).collect(range(20), maps=2)
+    assert [pair[1].k for _, pair in rows] == list(range(20))

@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 import pyarrow as pa
 
-from localmr.columns.pickling import unnamed_classes
+from localmr.columns.class_tokens import unnamed_classes
 from localmr.errors import JobError
 from localmr.formats.objects import RowFileSource, SequenceSource
 from localmr.functions.definitions import nested_code

@@ -12,10 +12,10 @@ from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.bundles import Bundles
+from localmr.columns.class_tokens import class_token, find_class
 from localmr.columns.column import Mixed, Numbers, Records, constant, mix
 from localmr.columns.layouts import Layout, tuple_layout
 from localmr.columns.named_tuples import find_named_tuple, is_bare_named_tuple
-from localmr.columns.pickling import class_token, find_class
 from localmr.columns.rows import Fields, Row, fields_class
 from localmr.columns.scalars import KIND_BY_NAME, Kind
 from localmr.columns.strings import Coded, Strings

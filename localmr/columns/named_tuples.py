@@ -9,7 +9,7 @@ import functools
 from collections import namedtuple
 from typing import NamedTuple
 
-from localmr.columns.pickling import ClassToken, class_token
+from localmr.columns.class_tokens import ClassToken, class_token
 
 
 class _Model(NamedTuple):

@@ -154,7 +154,8 @@ class SparkCluster:
         self, name: str, options: Options, history: History, shared: Path, resources: ExitStack
     ) -> None:
         """`shared` is a new folder that every executor sees."""
-        self._shipper = Shipper(shared)
+        self._shipper = Shipper(shared, options.seed)
+        self._busy_is_progress = options.task_timeout is None
         self._context = resources.enter_context(spark_context(name, options))
         self._history, self._lanes = history, Lanes()
         settings, self.workers = self._context.getConf(), self._context.defaultParallelism
@@ -169,7 +170,7 @@ class SparkCluster:
     def run(self, stage: Stage, folders: Folders, only: bool) -> tuple[list[Path], Counter[str]]:
         journal = Journal(folders.spills)
         journal.create()
-        plan = Plan(stage, folders.drafts, self.policy.task_timeout)
+        plan = Plan(stage, folders.drafts, self.policy.task_timeout, self._busy_is_progress)
         (journal.folder / PLAN_FILE).write_bytes(self._shipper.pack(plan))
         chronicle = Chronicle(self._history, self._lanes, self.policy.speculate)
         try:

@@ -37,6 +37,7 @@ class Plan:
     stage: Stage
     drafts: Path
     task_timeout: float | None
+    busy_is_progress: bool
 
 
 class Win(NamedTuple):
@@ -66,7 +67,7 @@ class _Attempt:
     def run(self, **given: Any) -> tuple[Outcome, Product]:
         attempt = self.entry.attempt
         scratch, part = self.folder / "scratch", self._plan.drafts / attempt.folder_name
-        with closing(ProcessEngine()) as engine:
+        with closing(ProcessEngine(self._plan.busy_is_progress)) as engine:
             engine.launch(Assignment(self._plan.stage, attempt, 0, scratch, part, **given))
             outcome = self._outcome(engine)
         if outcome.product is None:
