@@ -71,6 +71,11 @@ def fork_hazards() -> set[str]:
     return {name for name in found if not _SURVIVES_FORKS.match(name)}
 
 
+def shows_deadlocks() -> bool:
+    """Can `waits_for_ever` tell, on this system?"""
+    return waits_for_ever(os.getpid()) is not None
+
+
 def waits_for_ever(pid: int) -> bool | None:
     """Does a worker wait on a lock with no timeout and nobody to open it? None if there is no
     telling. One thread, the heartbeat's, is always up and about."""

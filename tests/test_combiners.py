@@ -54,6 +54,14 @@ def test_a_combiner_that_changes_the_answer_is_refused(reducer, combiner, number
     assert "the combiner changes the answer: for the key 'k'" in message
 
 
+def test_a_mode_is_no_combiner():
+    def mode(key, values):
+        yield key, Counter(values).most_common(1)[0][0]
+
+    job = Job(lambda letter: [(0, letter)], mode, combiner=mode)
+    assert "changes the answer" in error_of(job.collect, list("abcab"), engine="inline")
+
+
 def merged(key, counters):
     first = next(counters)
     for other in counters:

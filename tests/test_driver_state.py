@@ -6,14 +6,17 @@ import gzip
 import logging
 import os
 import random
+import sqlite3
 import subprocess
 import sys
 import threading
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support import error_of, write, write_script
 
@@ -24,6 +27,7 @@ from localmr.cluster import processes
 @pytest.fixture
 def clean(monkeypatch):
     monkeypatch.setattr(processes, "fork_hazards", lambda: {"libpool.so"})
+    monkeypatch.setattr(processes, "shows_deadlocks", lambda: False)
 
 
 @pytest.fixture
@@ -222,3 +226,60 @@ def test_each_task_has_its_own_random_numbers(forked):
     assert len({number for row in seeded for number in row}) == 4
     assert run(seed=5, fault="kill:map:1") == seeded
     assert run(engine="inline") != run(engine="inline")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
+def test_a_job_that_is_not_seen_to_use_the_pool_is_forked_until_it_deadlocks(monkeypatch):
+    monkeypatch.setattr(processes, "fork_hazards", lambda: {"libpool.so"})
+    monkeypatch.setattr("localmr.cluster.activity._WINDOW_SECONDS", 0.05)
+    monkeypatch.setattr(processes, "_DEADLOCK_SECONDS", 0.1)
+    driver = os.getpid()
+
+    def mapper(waits):
+        if waits and os.getppid() == driver:
+            threading.Event().wait()
+        yield os.getppid() == driver
+
+    assert mapped(mapper, [False], maps=1) == [True]
+    assert mapped(mapper, [True], maps=1) == [False]
+
+
+def test_a_module_that_deletes_files_is_not_imported_again(clean, monkeypatch):
+    source = """
+        import os, shutil
+        shutil.rmtree("results", ignore_errors=True)
+        def mapper(n):
+            yield n
+    """
+    write_script("tidy.py", source)
+    monkeypatch.syspath_prepend(os.getcwd())
+    import tidy
+
+    result = write("results/first", "precious")
+    assert mapped(tidy.mapper, [1], maps=1) == [1]
+    assert result.exists()
+
+
+def test_a_fresh_worker_has_a_csv_writer_and_the_globals_that_strings_name(clean):
+    space = {"LIMIT": 5, "os": os, "__name__": "cell"}
+    with open("rows", "w", newline="") as file:
+        space["ROWS"] = csv.writer(file, delimiter=";")
+        mapper = eval("lambda n: [(ROWS.writerow([n, eval('LIMIT')]), os.getppid())]", space)
+        assert mapped(mapper, [1], maps=1)[0][1] != os.getpid()
+    assert Path("rows").read_text() == "1;5\n"
+
+
+def test_writers_that_only_the_driver_could_finish_are_refused(forked):
+    table, database = pa.table({"n": [1]}), sqlite3.connect("data.db")
+    with closing(database), pq.ParquetWriter("side.parquet", table.schema) as writer:
+        database.execute("create table t(n)")
+        assert "ParquetWriter" in error_of(mapped, lambda _: writer.write_table(table), [1])
+        insert = "insert into t values (1)"
+        assert "Connection" in error_of(mapped, lambda _: database.execute(insert), [1])
+        assert mapped(lambda _: database.execute("select 1"), [1]) == [(1,)]
+
+
+def test_a_generator_in_a_container_may_be_seeded_for_each_record(forked):
+    held = {"chance": random.Random()}
+    rows = mapped(lambda n: held["chance"].seed(n) or [held["chance"].random()], range(2))
+    assert rows == [random.Random(n).random() for n in range(2)]

@@ -10,6 +10,7 @@ import pickle
 import random
 import sys
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import xxhash
@@ -54,13 +55,21 @@ class Generators:
         self._named = set(map(id, reached.named))
         self._inherited = list(map(_fingerprint, self._all))
         self._at_start: list[int] = []
+        self._seeded: set[int] = set()
 
     def enter(self, label: str | None) -> None:
         """In a worker. With a label, those that have a name move to streams of their own."""
         for generator in self._all:
             if label and id(generator) in self._named:
                 _branch(generator, label)
+            elif type(generator) is random.Random:
+                vars(generator)["seed"] = partial(self._seed, generator)
         self._at_start = list(map(_fingerprint, self._all))
+
+    def _seed(self, generator: random.Random, *arguments: Any, **keywords: Any) -> None:
+        """A task that seeds a generator itself does not depend on the driver's state."""
+        self._seeded.add(id(generator))
+        random.Random.seed(generator, *arguments, **keywords)
 
     def used(self) -> Iterator[tuple[int, int, str | None]]:
         """For each that has moved: its position, its inherited state's fingerprint, and its
@@ -71,7 +80,7 @@ class Generators:
                 yield (
                     position,
                     self._inherited[position],
-                    (None if id(generator) in self._named else about),
+                    None if id(generator) in self._named | self._seeded else about,
                 )
 
     def move_on(self, used: set[tuple[int, int]], same_positions: bool) -> None:

@@ -12,6 +12,7 @@ from localmr.cluster.messages import MAP, Attempt, Task
 from localmr.stage import Stage
 from localmr.workers.generators import Generators, generator_types
 from localmr.workers.open_files import file_types, open_files
+from localmr.workers.private_writers import PrivateWriters, writer_types
 from localmr.workers.reach import reach
 
 _RANDOM_CURE = "so they drew the same numbers. Use localmr.task().random, which is each task's own."
@@ -37,7 +38,10 @@ class Inheritance:
         sources = {id(p.source): p.source for split in stage.splits for p in split}.values()
         functions = *getattr(program, "mappers", {}).values(), getattr(program, "reducer", None)
         roots = *functions, program, stage.ordering, list(sources)
-        reached = reach(roots, (*generator_types(), *files))
+        reached = reach(roots, (*generator_types(), *files, *writer_types()))
+        self.packages = reached.packages
+        """The installed packages that the job is seen to use."""
+        self._writers = PrivateWriters((*reached.named, *reached.contained) if aside else ())
         self._generators, self._aside = Generators(reached), aside
         everything = (*reached.named, *reached.contained) if aside else ()
         self._files = open_files(one for one in everything if issubclass(type(one), files))
@@ -56,6 +60,7 @@ class Inheritance:
         stage = context.stage_seed.get().stage
         is_first = (stage, attempt.task) == (0, Task(MAP, 0))
         self._generators.enter(None if is_first else f"{stage} {attempt.task}")
+        self._writers.enter()
         if self._aside:
             for file in self._files:
                 file.detach(self._aside / attempt.folder_name)
@@ -65,6 +70,7 @@ class Inheritance:
         for stream in (sys.__stdout__, sys.__stderr__):
             with contextlib.suppress(AttributeError, OSError, ValueError):
                 stream.flush()  # type: ignore[union-attr]
+        self._writers.refuse_if_written()
         used = Used(set(), {})
         for position, state, about in self._generators.used():
             used.generators.add((position, state))

@@ -91,11 +91,13 @@ class Reached(NamedTuple):
     """Globals, closures' variables, attributes and default arguments, however deep."""
     contained: list[Any]
     """Those that only a list, a dict or the like leads to. Of large ones, just the start."""
+    packages: set[str]
+    """The installed ones whose modules, functions or objects were met on the way."""
 
 
 def reach(roots: Sequence[Any], types: tuple[type, ...]) -> Reached:
     packages = set(map(_package, roots)) - {"localmr", *sys.stdlib_module_names}
-    found, seen = Reached([], []), {}
+    found, seen = Reached([], [], set()), {}
     named, contained, visits = deque(roots), deque[Any](), 0
     while named or (contained and visits < _VISITS_IN_CONTAINERS):
         queue, results = (named, found.named) if named else (contained, found.contained)
@@ -108,5 +110,17 @@ def reach(roots: Sequence[Any], types: tuple[type, ...]) -> Reached:
             results.append(value)
         queue.extend(filter(gc.is_tracked, _attributes(value, packages)))
         for item in _items(value) if len(contained) < _VISITS_IN_CONTAINERS else ():
-            (named if type(item) is FunctionType else contained).append(item)
+            is_part_of_job = type(item) is FunctionType or _package(type(item)) == "localmr"
+            (named if is_part_of_job else contained).append(item)
+    for name in set(map(_home, seen.values())) - {"localmr", *sys.stdlib_module_names}:
+        module = sys.modules.get(name)
+        file = getattr(module, "__file__", None) or "".join(getattr(module, "__path__", ()))
+        if file and not is_users_file(file):
+            found.packages.add(name)
     return found
+
+
+def _home(value: Any) -> str:
+    if type(value) is ModuleType:
+        return value.__name__.partition(".")[0]
+    return _package(value if issubclass(type(value), type | FunctionType) else type(value))

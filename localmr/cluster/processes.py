@@ -20,7 +20,7 @@ from localmr.cluster.engine import Report
 from localmr.cluster.forks import Children, Suspension
 from localmr.cluster.messages import Attempt, NodeLost
 from localmr.cluster.task_output import Prints, show_record
-from localmr.native_threads import fork_hazards, waits_for_ever
+from localmr.native_threads import fork_hazards, shows_deadlocks, waits_for_ever
 from localmr.stage import Stage
 from localmr.workers import child, shuffle_server
 from localmr.workers.assignment import Assignment, Outcome
@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 
 _TICK_SECONDS = 0.05
 _READ_BYTES = 1 << 16
+_WRITTEN = "written"
+_SAFE_IN_FORKS = {"numpy", "pandas", "pyarrow"}
 _DEADLOCK_SECONDS = 3
 _LIKELY_DEADLOCK_SECONDS = 500
 """Where the system does not show what a worker waits for."""
@@ -73,6 +75,8 @@ class ProcessEngine:
         self._fork_server: ForkServer | None = None
         self._clean_start: ForkServer | None = None
         """The fork server, if this stage's workers come from it."""
+        self._start_afresh: Callable[[], None] | None = None
+        """Set while workers are forked beside thread pools that the job was not seen to use."""
         self._deadlock: str | None = None
         """What to say of a deadlock, if this stage's workers are forked in spite of that risk."""
         self._inheritance: Inheritance | None = None
@@ -86,27 +90,34 @@ class ProcessEngine:
     def staging(self, stage: Stage, folder: Path) -> Iterator[None]:
         """Around all of a stage's attempts. `folder` is for what the workers are sent, and what
         they write to the driver's files."""
-        aside = folder / "written"
-        self._inheritance = inheritance = Inheritance(stage, aside)
-        self._clean_start = self._deadlock = None
+        self._inheritance = inheritance = Inheritance(stage, folder / _WRITTEN)
+        self._clean_start = self._deadlock = self._start_afresh = None
         if hazards := fork_hazards():
-            from localmr.cluster.fork_server import ForkServer
-
-            self._fork_server = self._fork_server or ForkServer(self._children)
-            if (obstacle := self._fork_server.load(stage, folder / "package", aside)) is None:
-                self._clean_start = self._fork_server
-            else:
-                libraries = ", ".join(sorted({name.partition(".")[0] for name in hazards}))
-                self._deadlock = (
-                    f"is deadlocked. This program has used the threads of {libraries}, which "
-                    "a forked worker lacks, and the job could not be sent to a fresh process: "
-                    f"{obstacle}. Mend that (such an object can be made in a class's setup()), "
-                    "or run the job before "
-                    "the library is first used."
-                )
+            self._start_afresh = partial(self._load_afresh, stage, folder, hazards)
+            # A fork is the truer copy of the driver, and safe if the job leaves the pools alone.
+            if not shows_deadlocks() or inheritance.packages - _SAFE_IN_FORKS:
+                self._start_afresh()
         yield
         self._inheritance = None
         inheritance.settle(forked=self._clean_start is None)
+
+    def _load_afresh(self, stage: Stage, folder: Path, hazards: set[str]) -> None:
+        """From now on, workers come from the fork server if the job can be sent to it."""
+        from localmr.cluster.fork_server import ForkServer
+
+        self._start_afresh = None
+        self._fork_server = self._fork_server or ForkServer(self._children)
+        obstacle = self._fork_server.load(stage, folder / "package", folder / _WRITTEN)
+        if obstacle is None:
+            self._clean_start = self._fork_server
+            return
+        libraries = ", ".join(sorted({name.partition(".")[0] for name in hazards}))
+        self._deadlock = (
+            f"is deadlocked. This program has used the threads of {libraries}, which a forked "
+            f"worker lacks, and the job could not be sent to a fresh process: {obstacle}. Mend "
+            "that (a class's setup() can do such things), or run the job before the library is "
+            "first used."
+        )
 
     def _listen(self, descriptor: int, on_readable: Callable[[], object]) -> None:
         os.set_blocking(descriptor, False)
@@ -227,6 +238,13 @@ class ProcessEngine:
                 self._reports.append(Report(attempt, worker.heartbeat))
             elif busy is False and self._deadlock and self._is_deadlocked(worker):
                 self._give_up(attempt, f"{attempt.task} {self._deadlock}")
+            elif busy is False and self._start_afresh and self._is_deadlocked(worker):
+                for forked in list(self._workers):
+                    self._end(forked)
+                    outcome = Outcome(error="a fork waited for a thread that only the driver has")
+                    self._reports.append(Report(forked, outcome))
+                self._start_afresh()
+                return
 
     def _end(self, attempt: Attempt) -> int:
         worker = self._workers.pop(attempt)

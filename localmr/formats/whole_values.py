@@ -86,6 +86,8 @@ def _has_labels(table: Any) -> bool:
     index = table.index
     if any(name is not None for name in index.names) or index.dtype.kind not in "iu":
         return True
+    if table.ndim == 1 and table.name in ("count", "proportion"):  # From `value_counts`.
+        return True
     if np.array_equal(index, np.arange(len(index))):
         return False
     raise refusal(

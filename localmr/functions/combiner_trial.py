@@ -110,8 +110,10 @@ class CombinerTrial:
                 end = int(starts[starts > first].min(initial=chunk.size))
                 rows = np.arange(first, min(end, first + _VALUES_PER_GROUP))
                 same_key = np.append(0, identity_changes(chunk.keys_at(rows))).cumsum() == 0
-                # The first value twice, so that the parts can be of unequal size.
-                yield chunk.key(first), values.take(np.append(first, rows[same_key]))
+                rows = rows[same_key]
+                # One value twice, so that the parts differ in size and in their commonest value.
+                yield chunk.key(first), values.take(np.append(first, rows))
+                yield chunk.key(first), values.take(np.append(rows[:2], rows[:2][-1]))
 
     def _first_fault(self, chunk: Chunk, deadline: float) -> str | None:
         counters, self._meter.counters = self._meter.counters, Counter()

@@ -3,14 +3,24 @@
 from __future__ import annotations
 
 import builtins
+import csv
+import functools
 import gc
 import io
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from localmr.workers.reach import is_users_file
+
 _open = io.open
+_DESTRUCTIVE = frozenset(
+    {"os.remove", "os.rename", "os.truncate", "shutil.rmtree", "shutil.copyfile", "sqlite3.connect"}
+    | {"os.system", "subprocess.Popen"}
+)
+_CSV_WRITER = type(csv.writer(io.StringIO()))
 _FILES = (io.TextIOWrapper, io.BufferedReader, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 
 
@@ -30,6 +40,27 @@ def _open_muted(path: Any, mode: str, *arguments: Any, **keywords: Any) -> Any:
     return file
 
 
+class UnrepeatableImport(BaseException):
+    """No Exception, which the module might catch and then go on without what it needed."""
+
+
+def _refuse_destruction(event: str, arguments: Any) -> None:
+    if event in _DESTRUCTIVE and builtins.open is not _open:
+        frame: Any = sys._getframe(1)
+        while frame.f_globals.get("__name__", "").partition(".")[0] in sys.stdlib_module_names:
+            frame = frame.f_back
+        is_importing = sys._getframe(1).f_code.co_filename.startswith("<frozen importlib")
+        if is_users_file(frame.f_code.co_filename) and not is_importing:
+            raise UnrepeatableImport(
+                f"to import {frame.f_code.co_filename} again would run {event}"
+            )
+
+
+@functools.cache
+def _watch_for_destruction() -> None:
+    sys.addaudithook(_refuse_destruction)
+
+
 @contextmanager
 def keeping_files() -> Iterator[None]:
     """While a module's top level runs a second time: it has written its files already."""
@@ -39,6 +70,7 @@ def keeping_files() -> Iterator[None]:
         exists = named and set(mode) & set("wax") and os.path.isfile(file)
         return (_open_muted if exists else _open)(file, mode, *arguments, **keywords)
 
+    _watch_for_destruction()
     before = builtins.open
     builtins.open = io.open = careful
     try:
@@ -56,7 +88,15 @@ def _reopened(path: str, mode: str, text: dict[str, Any], position: int | None) 
     return file
 
 
+def _csv_writer(file: Any, dialect: dict[str, Any]) -> Any:
+    return csv.writer(file, **dialect)
+
+
 def reduce_file(file: Any) -> Any:
+    if type(file) is _CSV_WRITER:  # It holds only its file's `write` method.
+        write = next(held for held in gc.get_referents(file) if hasattr(held, "__self__"))
+        names = (name for name in dir(file.dialect) if not name.startswith("_"))
+        return _csv_writer, (write.__self__, {name: getattr(file.dialect, name) for name in names})
     if type(file) not in _FILES or type(raw := _raw(file)) is not io.FileIO:
         return NotImplemented
     if file.closed:

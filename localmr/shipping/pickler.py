@@ -7,6 +7,7 @@ import functools
 import importlib
 import io
 import pickle
+import re
 import sys
 import traceback
 import types
@@ -14,6 +15,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import cloudpickle
+
+from localmr.functions.definitions import nested_code
 
 Reduce = Callable[[Any], Any]
 """As `reducer_override`."""
@@ -112,12 +115,26 @@ class JobPickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type | types.FunctionType):
             self.by_value.append(value)
         module = isinstance(value, types.FunctionType) and value.__globals__.get("__name__")
+        if module and module not in self._modules:
+            reduction[2][1]["__globals__"].update(self._named_in_strings(value))
         if module not in self._modules:
             return reduction
         # A lambda or closure must use its module's real globals, and not a copy of them.
         make, (code, _, *arguments), (attributes, slots), *rest = reduction
         state = attributes, {**slots, "__globals__": {}}
         return make, (code, _Globals(str(module)), *arguments), state, *rest
+
+    def _named_in_strings(self, function: types.FunctionType) -> Iterator[tuple[str, Any]]:
+        """The globals that `eval`, `globals()` or the `@name` of pandas' queries may ask for."""
+        codes, space = list(nested_code(function.__code__)), function.__globals__
+        texts = " ".join(text for code in codes for text in code.co_consts if type(text) is str)
+        names = set(re.findall(r"@(\w+)", texts))
+        if any({"eval", "globals"}.intersection(code.co_names) for code in codes):
+            names = {name for name in space if not name.startswith("_")}
+        for name in sorted(names.intersection(space)):
+            with contextlib.suppress(Exception):  # Leave out what has no pickle.
+                cloudpickle.dumps(space[name])
+                yield name, space[name]
 
 
 def scripts() -> set[str]:
