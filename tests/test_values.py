@@ -230,8 +230,15 @@ def the_top(key, values):
         yield place, own
 
 
+def either_way(key, values):
+    if key:
+        yield up_to_two(values)
+    else:
+        yield from parsed(values)
+
+
 PLAINLY_ONCE = [
-    *(a_loop, the_top, a_copy),
+    *(a_loop, the_top, a_copy, either_way),
     lambda key, values: [key],
     lambda key, values: [(key, sum(1 for _ in values))],
     lambda key, values: [statistics.mean(values)],

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import heapq
 import inspect
 import types
+from itertools import combinations
 from typing import Any
 
 from localmr.functions.definitions import Definition, definitions_of
@@ -15,13 +17,14 @@ _KNOWN_MODULES = frozenset(
     {"builtins", "collections", "functools", "_functools", "heapq", "itertools", "math"}
     | {"statistics"}
 )
+_DEEPEST_HELPER = 3
 _REPEATED = (ast.For, ast.While, ast.Lambda, ast.FunctionDef, ast.ClassDef)
 _COMPREHENSIONS = (ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 
 
 class _Uses:
-    def __init__(self, function: types.FunctionType, definition: Definition) -> None:
-        self._function, self._definition = function, definition
+    def __init__(self, function: types.FunctionType, definition: Definition, depth: int) -> None:
+        self._function, self._definition, self._depth = function, definition, depth
         self._parents = {
             child: node for node in ast.walk(definition) for child in ast.iter_child_nodes(node)
         }
@@ -33,6 +36,8 @@ class _Uses:
                 cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
                 if name not in cells:
                     return function.__globals__.get(name, function.__builtins__.get(name))
+                with contextlib.suppress(ValueError):  # The variable may have no value yet.
+                    return cells[name].cell_contents
             case ast.Attribute(owner, name) if inspect.ismodule(module := self._resolved(owner)):
                 return getattr(module, name, None)
             case ast.Attribute(ast.Constant(str()), "join"):
@@ -53,7 +58,11 @@ class _Uses:
             case ast.Call(callee, arguments) if node in arguments:
                 called = self._resolved(callee)
                 if getattr(called, "__module__", None) not in _KNOWN_MODULES:
-                    return False
+                    return (
+                        not any(isinstance(argument, ast.Starred) for argument in arguments)
+                        and _reads_once(called, arguments.index(node), self._depth + 1)
+                        and (not inspect.isgeneratorfunction(called) or self._is_used_up(parent))
+                    )
                 is_lazy = hasattr(called, "__next__") or called.__module__ == "itertools"
                 return not (is_lazy or called in (iter, heapq.merge)) or self._is_used_up(parent)
         return False
@@ -102,8 +111,23 @@ class _Uses:
                     return not self._is_named_before(node, name) and self._is_used_up(node)
                 case _ if isinstance(node.ctx, ast.Load):
                     passes.append(node)
-        return len(passes) < 2 and all(
-            self._is_used_up(one) and self._runs_once(one) for one in passes
+        return all(self._is_used_up(one) and self._runs_once(one) for one in passes) and all(
+            self._exclude_each_other(*pair) for pair in combinations(passes, 2)
+        )
+
+    def _branches_above(self, node: ast.AST) -> dict[ast.AST, bool]:
+        """Each `if` around the node, and whether it lies in the `else`."""
+        branches: dict[ast.AST, bool] = {}
+        while (parent := self._parents[node]) is not self._definition:
+            if isinstance(parent, ast.If) and node is not parent.test:
+                branches[parent] = node in parent.orelse
+            node = parent
+        return branches
+
+    def _exclude_each_other(self, first: ast.AST, second: ast.AST) -> bool:
+        others = self._branches_above(second)
+        return any(
+            others.get(test, side) != side for test, side in self._branches_above(first).items()
         )
 
     def _rebinds(self, call: ast.AST, name: str) -> bool:
@@ -123,10 +147,17 @@ class _Uses:
         )
 
 
-def reads_values_once(reducer: Any) -> bool:
-    function = getattr(reducer, "__func__", reducer)
-    position = 1 + inspect.ismethod(reducer)
-    if not inspect.isfunction(function) or function.__code__.co_argcount <= position:
+def _reads_once(called: Any, position: int, depth: int) -> bool:
+    function = getattr(called, "__func__", called)
+    position += inspect.ismethod(called)
+    if depth > _DEEPEST_HELPER or not inspect.isfunction(function):
         return False
-    name, candidates = function.__code__.co_varnames[position], definitions_of(function)
-    return bool(candidates) and all(_Uses(function, one).reads_once(name) for one in candidates)
+    code = function.__code__
+    candidates = definitions_of(function) if position < code.co_argcount else []
+    return bool(candidates) and all(
+        _Uses(function, one, depth).reads_once(code.co_varnames[position]) for one in candidates
+    )
+
+
+def reads_values_once(reducer: Any) -> bool:
+    return _reads_once(reducer, 1, 0)
