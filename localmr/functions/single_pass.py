@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import builtins
 import contextlib
 import heapq
 import inspect
@@ -35,7 +36,7 @@ class _Uses:
             case ast.Name(name) if name not in code.co_varnames + code.co_cellvars:
                 cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
                 if name not in cells:
-                    return function.__globals__.get(name, function.__builtins__.get(name))
+                    return function.__globals__.get(name, vars(builtins).get(name))
                 with contextlib.suppress(ValueError):  # The variable may have no value yet.
                     return cells[name].cell_contents
             case ast.Attribute(owner, name) if inspect.ismodule(module := self._resolved(owner)):
