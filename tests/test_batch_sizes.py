@@ -11,10 +11,10 @@ from localmr import Job
 from localmr.columns.collector import Collector, column_of
 from localmr.columns.column import Records
 from localmr.formats import delimited
-from localmr.formats.encodings import Encoding
 from localmr.formats.objects import TableSource
 from localmr.formats.parquet import ParquetSource
 from localmr.functions.calling import Calls
+from localmr.options import Reading
 
 LARGE = "x" * 100_000
 
@@ -97,7 +97,7 @@ def test_one_long_string_does_not_make_batches_small():
 def test_short_csv_rows_are_filled_a_few_at_a_time():
     names = ",".join(f"c{n}" for n in range(200))
     path = write("in", f"{names}\n{names}\n" + "1,2\n" * 2000 + "x,2\n")
-    source = delimited.DelimitedSource(path, "in", Encoding())
+    source = delimited.DelimitedSource(path, "in", Reading())
     for read in (source.records, source.tables):
         batches = list(read(0, source.size))
         sizes = [len(batch.records) for batch in batches]

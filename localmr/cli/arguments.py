@@ -7,9 +7,9 @@ import dataclasses
 from collections.abc import Collection
 from typing import Any
 
-from localmr.options import flag_of, switch
+from localmr.options import Reading, flag_of, switch
 
-INPUT_OPTIONS = ("input_format", "separator", "no_header", "encoding", "encoding_errors")
+INPUT_OPTIONS = ("input_format", *(field.name for field in dataclasses.fields(Reading)))
 
 
 def command_parser(name: str, description: str, example: str) -> argparse.ArgumentParser:

@@ -24,17 +24,16 @@ _TEXT_SOURCES = {
 
 def file_source(path: Path, name: str, label: str | None, formats: Formats) -> Source:
     kind = formats.input_format.get(label, formats.input_format.get(None, "text"))
-    encoding = Encoding(formats.encoding, formats.encoding_errors)
     if kind == "parquet":
         from localmr.formats.parquet import ParquetSource
 
-        return ParquetSource(path, name)
+        return ParquetSource(path, name, formats)
     if kind in ("csv", "tsv"):
         from localmr.formats.delimited import DelimitedSource
 
         separator = formats.separator or ("\t" if kind == "tsv" else None)
-        return DelimitedSource(path, name, encoding, separator, not formats.no_header)
-    return _TEXT_SOURCES[kind](path, name, encoding)
+        return DelimitedSource(path, name, formats, separator, not formats.no_header)
+    return _TEXT_SOURCES[kind](path, name, formats)
 
 
 def output_format(formats: Formats) -> OutputFormat:

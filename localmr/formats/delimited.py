@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from localmr.columns import arrow
@@ -21,22 +20,16 @@ from localmr.columns.scalars import TEXT
 from localmr.columns.strings import Strings
 from localmr.errors import MAX_RECORD_BYTES, JobError, UsageError, brief
 from localmr.formats.dialect import Record, UnclearHeader, detect, parse_records
-from localmr.formats.encodings import Encoding
 from localmr.formats.lines import CHUNK_BYTES, Chunk, TextSource
+from localmr.formats.missing import blank_cells
 from localmr.formats.quoting import Quotes, StrayQuote, last_sure_cell, record_ends
 from localmr.formats.splits import TABLE_BYTES, Batch, RecordsT
+from localmr.options import Reading
 
 _SAMPLE_BYTES = 64 << 10
 _CELLS_AT_ONCE = 1 << 17
 _WIDE = 256
 """With more columns, a chunk has so few rows that the work for each column outweighs them."""
-
-
-def blank_cells(cells: pa.Array) -> arrow.Vector:
-    offsets, data = arrow.offsets_of(cells), arrow.data_of(cells)
-    if len(data) and (data.take(offsets[:-1] - offsets[0], mode="clip") <= ord(" ")).any():
-        offsets = arrow.offsets_of(pc.ascii_trim(cells.view(pa.large_string()), " \t"))
-    return np.diff(offsets) == 0  # type: ignore[no-any-return]
 
 
 class DelimitedSource(TextSource):
@@ -46,12 +39,12 @@ class DelimitedSource(TextSource):
         self,
         path: Path,
         name: str,
-        encoding: Encoding,
+        reading: Reading,
         separator: str | None = None,
         header: bool | None = True,
         wanted: Sequence[str] = (),
     ) -> None:
-        super().__init__(path, name, encoding)
+        super().__init__(path, name, reading)
         sample = b"".join(chunk.utf8() for chunk in self._first_chunks())
         try:
             text = sample.decode("utf-8", "surrogatepass")

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from localmr.columns.rows import loose_name
 from localmr.errors import MAX_RECORD_BYTES
+from localmr.formats.missing import is_missing
 
 # Where two fit equally, the rarer wins: commas also occur inside numbers and prose.
 SEPARATORS = "\t;|,"
@@ -138,13 +139,6 @@ def _looks_like_header(first: Record, rest: list[Record]) -> bool | None:
 
 def _is_value(cell: str) -> bool:
     return bool(re.fullmatch(r"[^\w]*\d[\d\W_TZeE]*", cell.strip()))
-
-
-MISSING_MARKS = ("", "na", "n/a", "#n/a", "null", "none", "nan", "nil", "-", "--", "\\n")
-
-
-def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in MISSING_MARKS
 
 
 def detect(

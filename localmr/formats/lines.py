@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from localmr.columns import arrow
+from localmr.columns.arrow import Vector
 from localmr.columns.scalars import TEXT
 from localmr.columns.slots import Known
 from localmr.columns.strings import Strings
@@ -21,14 +22,27 @@ from localmr.errors import MAX_RECORD_BYTES, JobError, brief
 from localmr.formats.encodings import Encoding
 from localmr.formats.files import FileSource
 from localmr.formats.splits import TABLE_BYTES, Batch
+from localmr.options import Reading
 
 CHUNK_BYTES = 256 << 10
 SPREADSHEETS = (".xlsx", ".xls", ".ods")
+LF, CR = b"\n\r"
 LINE_END = re.compile(rb"\r\n?|\n")
 
 
 def count_lines(data: bytes) -> int:
     return data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+
+
+def line_ends(data: bytes) -> Vector:
+    """True at the last byte of each line end."""
+    codes = np.frombuffer(data, np.uint8)
+    is_end: Vector = codes == LF
+    if b"\r" in data:
+        lone_cr = codes == CR
+        lone_cr[:-1] &= ~is_end[1:]
+        is_end |= lone_cr
+    return is_end
 
 
 def with_lf(data: bytes) -> bytes:
@@ -46,9 +60,9 @@ def whole_lines(parts: Iterator[bytes]) -> Iterator[bytes]:
     held: list[bytes] = []
     held_bytes = 0
     for part in parts:
-        # A CR at the very end may be half of a CRLF.
+        # CRs at the very end may yet be followed by their LF.
         end = part.rfind(b"\n") + 1
-        end = max(end, part.rfind(b"\r", end, len(part) - 1) + 1)
+        end = max(end, part.rfind(b"\r", end, len(part.rstrip(b"\r"))) + 1)
         if end:
             yield b"".join([*held, memoryview(part)[:end]])
             held, held_bytes = [], 0
@@ -114,9 +128,10 @@ def line_array(data: bytes) -> pa.Array:
 class TextSource(FileSource):
     """Its records are lines, without their ends."""
 
-    def __init__(self, path: Path, name: str, encoding: Encoding) -> None:
+    def __init__(self, path: Path, name: str, reading: Reading) -> None:
         super().__init__(path, name)
-        self.encoding = encoding
+        self.reading = reading
+        self.encoding = Encoding(reading.encoding, reading.encoding_errors)
 
     @property
     def bom_bytes(self) -> int:

@@ -31,6 +31,7 @@ from localmr.formats.splits import TABLE_BYTES, Batch, rows_of_tables
 from localmr.formats.tabular import Tabulator
 from localmr.formats.whole_values import converted, unwrapped
 from localmr.formats.writers import hadoop_part_name
+from localmr.options import Reading
 from localmr.storage.disk import sync
 
 _ROW_GROUP_BYTES = 8 << 20
@@ -41,6 +42,10 @@ _WIDE_ROWS_BYTES = 2 << 20
 
 class ParquetSource(FileSource):
     """Offsets stand for rows in proportion, so even one large row group can be shared out."""
+
+    def __init__(self, path: Path, name: str, reading: Reading) -> None:
+        super().__init__(path, name)
+        self.reading = reading
 
     @contextmanager
     def opened(self, **options: Any) -> Iterator[pq.ParquetFile]:

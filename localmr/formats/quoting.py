@@ -7,6 +7,7 @@ import re
 import numpy as np
 
 from localmr.columns.arrow import Vector
+from localmr.formats.lines import line_ends
 
 QUOTE, LF, CR = b'"\n\r'
 
@@ -90,17 +91,6 @@ def last_sure_cell(data: bytes, separator: bytes) -> int | None:
     edges = b"\r\n" + re.escape(separator)
     found = re.search(b"[" + edges + b']"[^" ' + edges + b"]", data[::-1])
     return None if found is None else len(data) - found.start() - 1
-
-
-def line_ends(data: bytes) -> Vector:
-    """True at the last byte of each line end."""
-    codes = np.frombuffer(data, np.uint8)
-    is_end: Vector = codes == LF
-    if b"\r" in data:
-        lone_cr = codes == CR
-        lone_cr[:-1] &= ~is_end[1:]
-        is_end |= lone_cr
-    return is_end
 
 
 def record_ends(data: bytes, quotes: Quotes | None = None) -> Vector:

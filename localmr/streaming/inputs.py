@@ -18,12 +18,10 @@ import pyarrow as pa
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.errors import MAX_RECORD_BYTES, JobError, UsageError
-from localmr.formats.encodings import Encoding
-from localmr.formats.lines import Chunk, TextSource, line_array
+from localmr.formats.lines import Chunk, TextSource, line_array, line_ends
 from localmr.formats.paths import is_hidden
-from localmr.formats.quoting import record_ends
 from localmr.formats.splits import Piece, Split
-from localmr.options import MAX_TASKS
+from localmr.options import MAX_TASKS, Reading
 from localmr.streaming.properties import Properties
 
 _BLOCK_BYTES = 32 << 20
@@ -111,7 +109,7 @@ class RawSource(TextSource):
     """Its bytes are never decoded."""
 
     def __init__(self, path: Path, properties: Properties) -> None:
-        super().__init__(path, str(path), Encoding())
+        super().__init__(path, str(path), Reading())
         self.codec = _CODEC_BY_SUFFIX.get(path.suffix)
         self._delimiter = os.fsencode(properties.get("textinputformat.record.delimiter"))
         self._longest = properties.number("mapreduce.input.linerecordreader.line.maxlength", 0)
@@ -145,7 +143,7 @@ class RawSource(TextSource):
 
     def _plain(self, chunks: Iterator[Chunk]) -> Iterator[tuple[pa.Array, Vector]]:
         for chunk in chunks:
-            ends = np.union1d(record_ends(chunk.data), [len(chunk.data)])
+            ends = np.union1d(np.flatnonzero(line_ends(chunk.data)) + 1, [len(chunk.data)])
             yield line_array(chunk.data), np.diff(ends, prepend=0)
 
     def lines(self, start: int, end: int) -> Iterator[Lines]:

@@ -17,8 +17,8 @@ from localmr.columns.scalars import BYTES
 from localmr.columns.strings import Strings
 from localmr.errors import JobError, UsageError
 from localmr.formats.delimited import DelimitedSource
-from localmr.formats.lines import LINE_END, Chunk
-from localmr.formats.quoting import CR, LF, QUOTE, Quotes, line_ends
+from localmr.formats.lines import LINE_END, Chunk, line_ends
+from localmr.formats.quoting import CR, LF, QUOTE, Quotes
 from localmr.formats.splits import Batch, Piece
 from localmr.tables.keys import Request, position_of
 from localmr.tables.table import Rows, Table

@@ -19,8 +19,7 @@ from localmr.columns.scalars import BYTES, TEXT
 from localmr.columns.strings import Strings
 from localmr.errors import JobError
 from localmr.formats.documents import JsonLinesSource
-from localmr.formats.lines import Chunk
-from localmr.formats.quoting import record_ends
+from localmr.formats.lines import Chunk, line_ends
 from localmr.formats.splits import Batch, Piece
 from localmr.tables.keys import Request, position_of
 from localmr.tables.table import Rows, Table
@@ -88,7 +87,9 @@ class JsonTable(Table):
         for chunk in source.chunks(piece.start, piece.end, step):
             data = chunk.utf8()
             data += b"" if data.endswith((b"\n", b"\r")) else b"\r\n" if b"\r\n" in data else b"\n"
-            lines = Strings(BYTES, arrow.binary_array(np.append(0, record_ends(data)), data))
+            lines = Strings(
+                BYTES, arrow.binary_array(np.append(0, np.flatnonzero(line_ends(data)) + 1), data)
+            )
             rows: Sequence[int] = range(len(lines))
             cells = self._typed_cells(data, len(lines))
             if cells is None:

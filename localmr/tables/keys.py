@@ -21,8 +21,7 @@ from localmr.columns.rows import loose_name
 from localmr.columns.scalars import BOOL, TEXT
 from localmr.columns.strings import Strings
 from localmr.errors import JobError, UsageError, brief
-from localmr.formats.delimited import blank_cells
-from localmr.formats.dialect import is_missing
+from localmr.formats.missing import blank_cells, is_missing
 from localmr.tables.dates import iso_key, parse_moment
 from localmr.tables.exact import exact_key
 from localmr.tables.numbers import BARE_COMMA, COMMA, POINT, NumberStyle, plain_key

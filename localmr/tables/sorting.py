@@ -6,7 +6,7 @@ import codecs
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,12 +14,9 @@ from typing import Any
 from localmr.cluster.history import Observer
 from localmr.errors import UsageError, brief, without_engine_frames
 from localmr.formats.console import print_parts
-from localmr.formats.delimited import DelimitedSource
-from localmr.formats.dialect import YEAR
-from localmr.formats.documents import JsonLinesSource
 from localmr.formats.encodings import Encoding
 from localmr.formats.files import CODEC_BY_SUFFIX
-from localmr.formats.lines import SPREADSHEETS, TextSource, whole_lines
+from localmr.formats.lines import TextSource, whole_lines
 from localmr.formats.objects import RowFiles
 from localmr.formats.paths import (
     PathLike,
@@ -33,91 +30,22 @@ from localmr.formats.shared_file import SharedFile
 from localmr.formats.writers import transcoded, write_bytes
 from localmr.options import (
     Options,
-    character,
-    one_of,
-    option,
     refuse_unknown,
-    switch,
     updated,
-    whole,
 )
 from localmr.result import Result
 from localmr.runner import Runner, running
 from localmr.stage import OutputFormat
 from localmr.storage.commit import StagedFile
-from localmr.tables.csv_table import CsvTable
 from localmr.tables.keys import Key, Request
+from localmr.tables.opening import format_named, open_table
+from localmr.tables.options import TableOptions
 from localmr.tables.program import SortProgram
-from localmr.tables.table import LineParts, Table
+from localmr.tables.table import LineParts
 
 Columns = str | int | Sequence[str | int]
-_FORMAT_BY_SUFFIX = {
-    **dict.fromkeys((".csv", ".tsv"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys(SPREADSHEETS, "a spreadsheet"),
-}
 _BYTES_WORTH_SHARING = 1 << 20
 _BUFFER_FOR_TOP = 16 << 20
-
-
-@dataclass(frozen=True)
-class TableOptions:
-    top: int | None = option(None, whole(1, 2**62), "N", "keep each group's first N rows")
-    input_format: str | None = option(
-        None,
-        one_of("csv", "tsv", "jsonl", "parquet"),
-        "NAME",
-        "csv, tsv, jsonl or parquet (default: detected)",
-    )
-    separator: str | None = option(None, character, "CHAR", "between cells (default: detected)")
-    header: bool | None = option(
-        None, switch, "", "the first row names the columns (default: detected)"
-    )
-    no_header: bool = option(False, switch, "", "the first row is data")
-    decimal: str | None = option(None, one_of(".", ","), "MARK", ". or , (default: detected)")
-    date_order: str | None = option(
-        None,
-        one_of("dmy", "mdy", "ymd"),
-        "ORDER",
-        "dmy, mdy or ymd, for 03/04/20 (default: detected)",
-    )
-    encoding: str = option("utf-8", str, "NAME", "of the input and the output (default: utf-8)")
-    encoding_errors: str = option("strict", str, "HOW", "as for Python's open (default: strict)")
-
-
-def _format_named(path: Path) -> str | None:
-    name = path.with_suffix("") if path.suffix.lower() in CODEC_BY_SUFFIX else path
-    return _FORMAT_BY_SUFFIX.get(name.suffix.lower())
-
-
-def _format_of(path: Path, encoding: Encoding) -> str:
-    source = TextSource(path, str(path), encoding)
-    start = next(source.read_bytes(0, source.size, 64), b"").removeprefix(codecs.BOM_UTF8)
-    by_content = "jsonl" if start.lstrip().startswith(b'{"') else "csv"
-    return "parquet" if start.startswith(b"PAR1\x15") else _format_named(path) or by_content
-
-
-def _open(
-    files: list[tuple[Path, str]], requests: list[Request], table: TableOptions
-) -> tuple[str, Table]:
-    encoding = Encoding(table.encoding, table.encoding_errors)
-    kind = table.input_format or (_format_of(files[0][0], encoding) if files else "csv")
-    if kind == "parquet" and files:
-        from localmr.formats.parquet import ParquetSource
-        from localmr.tables.parquet_table import ParquetTable
-
-        return kind, ParquetTable([ParquetSource(*file) for file in files], requests)
-    if kind == "jsonl":
-        from localmr.tables.json_table import JsonTable
-
-        return kind, JsonTable([JsonLinesSource(*file, encoding) for file in files], requests)
-    separator = table.separator or ("\t" if kind == "tsv" else None)
-    header = False if table.no_header else table.header
-    asked = [request.column for request in requests]
-    wanted = [column for column in asked if not column.isdecimal() or YEAR.fullmatch(column)]
-    sources = [DelimitedSource(*file, encoding, separator, header, wanted) for file in files]
-    return "csv", CsvTable(sources, requests)
 
 
 def _contents(parts: Sequence[Path]) -> Iterator[bytes]:
@@ -216,8 +144,8 @@ def sort_table(
             (rereadable(file, runner.workspace.new_path("input")), shown_name(file))
             for file in files
         ]
-        kind, table = _open(spooled, requests, table_options)
-        if target is not None and _format_named(target) not in (None, kind):
+        kind, table = open_table(spooled, requests, table_options)
+        if target is not None and format_named(target) not in (None, kind):
             raise UsageError(f"rows are written as they were read, so {target} would hold {kind}")
         if target is None and kind == "parquet" and sys.stdout.isatty():
             raise UsageError(

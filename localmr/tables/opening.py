@@ -1,0 +1,59 @@
+"""From the files that `sort` was given to a table, in whatever format they are."""
+
+from __future__ import annotations
+
+import codecs
+from pathlib import Path
+
+from localmr.formats.delimited import DelimitedSource
+from localmr.formats.dialect import YEAR
+from localmr.formats.documents import JsonLinesSource
+from localmr.formats.files import CODEC_BY_SUFFIX
+from localmr.formats.lines import SPREADSHEETS, TextSource
+from localmr.options import (
+    Reading,
+)
+from localmr.tables.csv_table import CsvTable
+from localmr.tables.keys import Request
+from localmr.tables.options import TableOptions
+from localmr.tables.table import Table
+
+_FORMAT_BY_SUFFIX = {
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys(SPREADSHEETS, "a spreadsheet"),
+}
+
+
+def format_named(path: Path) -> str | None:
+    name = path.with_suffix("") if path.suffix.lower() in CODEC_BY_SUFFIX else path
+    return _FORMAT_BY_SUFFIX.get(name.suffix.lower())
+
+
+def _format_of(path: Path) -> str:
+    source = TextSource(path, str(path), Reading())
+    start = next(source.read_bytes(0, source.size, 64), b"").removeprefix(codecs.BOM_UTF8)
+    by_content = "jsonl" if start.lstrip().startswith(b'{"') else "csv"
+    return "parquet" if start.startswith(b"PAR1\x15") else format_named(path) or by_content
+
+
+def open_table(
+    files: list[tuple[Path, str]], requests: list[Request], table: TableOptions
+) -> tuple[str, Table]:
+    kind = table.input_format or (_format_of(files[0][0]) if files else "csv")
+    if kind == "parquet" and files:
+        from localmr.formats.parquet import ParquetSource
+        from localmr.tables.parquet_table import ParquetTable
+
+        return kind, ParquetTable([ParquetSource(*file, table) for file in files], requests)
+    if kind == "jsonl":
+        from localmr.tables.json_table import JsonTable
+
+        return kind, JsonTable([JsonLinesSource(*file, table) for file in files], requests)
+    separator = table.separator or ("\t" if kind == "tsv" else None)
+    header = False if table.no_header else table.header
+    asked = [request.column for request in requests]
+    wanted = [column for column in asked if not column.isdecimal() or YEAR.fullmatch(column)]
+    sources = [DelimitedSource(*file, table, separator, header, wanted) for file in files]
+    return "csv", CsvTable(sources, requests)

@@ -1,0 +1,34 @@
+"""The options of `localmr sort`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from localmr.options import (
+    Reading,
+    one_of,
+    option,
+    switch,
+    whole,
+)
+
+
+@dataclass(frozen=True)
+class TableOptions(Reading):
+    top: int | None = option(None, whole(1, 2**62), "N", "keep each group's first N rows")
+    input_format: str | None = option(
+        None,
+        one_of("csv", "tsv", "jsonl", "parquet"),
+        "NAME",
+        "csv, tsv, jsonl or parquet (default: detected)",
+    )
+    header: bool | None = option(
+        None, switch, "", "the first row names the columns (default: detected)"
+    )
+    decimal: str | None = option(None, one_of(".", ","), "MARK", ". or , (default: detected)")
+    date_order: str | None = option(
+        None,
+        one_of("dmy", "mdy", "ymd"),
+        "ORDER",
+        "dmy, mdy or ymd, for 03/04/20 (default: detected)",
+    )
