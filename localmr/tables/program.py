@@ -22,6 +22,7 @@ from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import Chunk, group_changes, rejoined
 from localmr.shuffle.limits import Limits
 from localmr.tables.keys import Key, Misfit
+from localmr.tables.options import TableOptions
 from localmr.tables.table import Table
 
 
@@ -32,6 +33,16 @@ class SortProgram:
     group_keys: int
     """How many of the first keys make the group."""
     top: int | None
+
+    @classmethod
+    def of(cls, table: Table, group_keys: int, options: TableOptions) -> SortProgram:
+        numbers = range(len(table.requests))
+        keys = [table.key(number, options.decimal, options.date_order) for number in numbers]
+        return cls(table, keys, group_keys, options.top)
+
+    @property
+    def drops_rows(self) -> bool:
+        return self.top is not None
 
     @property
     def combines(self) -> bool:

@@ -37,7 +37,7 @@ from localmr.result import Result
 from localmr.runner import Runner, running
 from localmr.stage import OutputFormat
 from localmr.storage.commit import StagedFile
-from localmr.tables.keys import Key, Request
+from localmr.tables.keys import Request
 from localmr.tables.opening import format_named, open_table
 from localmr.tables.options import TableOptions
 from localmr.tables.program import SortProgram
@@ -71,7 +71,7 @@ def _sort(
     codec = CODEC_BY_SUFFIX.get(target.suffix.lower()) if target else None
     as_written = encoding.is_utf8 and encoding.errors != "surrogateescape" and codec is None
     # Only then is a range's place in the file known, and safe to write beside another's.
-    placeable = reduces == 1 or not (program.top or runner.options.engine == "spark")
+    placeable = reduces == 1 or not (program.drops_rows or runner.options.engine == "spark")
     output: OutputFormat = RowFiles() if kind == "parquet" else LineParts(header)
     if kind != "parquet" and as_written and placeable:
         draft = runner.draft_path(StagedFile.NAME)
@@ -124,8 +124,9 @@ def sort_table(
 ) -> Result:
     """Sort CSV, JSON Lines or Parquet into one file or, without `output`, standard output.
 
-    Columns are given as `name`, or a position from 1, then perhaps `:num`, `:date` or `:text`,
-    and `:desc`. `options` are those of `localmr sort`, with underscores.
+    Columns are given as `name`, or a position from 1, then perhaps a kind (`:num`, `:date`,
+    `:text`, `:natural`), `:nocase` and `:desc`. `options` are those of `localmr sort`, with
+    underscores.
     """
     refuse_unknown(options, Options, TableOptions)
     settings, table_options = updated(Options(), options), updated(TableOptions(), options)
@@ -155,13 +156,7 @@ def sort_table(
             runner.history.record(
                 "note", text=f"left out what stands above the header: {title[:200]!r}"
             )
-        conventions = table_options.decimal, table_options.date_order
-        keys = [table.key(number, *conventions) for number in range(len(requests))]
-        for key in keys:
-            if isinstance(key, Key) and key.lookalike is not None:
-                text = f"column {key.request.column} is sorted as text, such as {key.lookalike!r}"
-                runner.history.record("note", text=text)
-        program = SortProgram(table, keys, len(groups), table_options.top)
+        program = SortProgram.of(table, len(groups), table_options)
         whole_file = _sort(runner, program, kind, table_options, target)
         if target is None:
             print_parts([whole_file])
