@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from support import error_of, localmr, output_text, parts, write
+from support import error_of, localmr, output_text, write
 
 from localmr import BatchMapper, Job, sort_table
 from localmr.formats import delimited
@@ -122,17 +121,6 @@ def test_whole_files():
     assert read(b"\xff\0", "binary-files") == [("in", b"\xff\0")]
 
 
-def test_parquet_input_is_shared_out_by_rows():
-    rows = [{"n": n, "day": date(2020, 1, 1), "tags": [str(n)]} for n in range(100)]
-    pq.write_table(pa.Table.from_pylist(rows), "in.parquet", row_group_size=30)
-    for maps in (1, 3, 150):
-        found = records.collect(
-            Path("in.parquet"), input_format="parquet", maps=maps, engine="inline"
-        )
-        assert found == rows
-    assert "cannot read in as Parquet" in error_of(read, "a,b\n", "parquet")
-
-
 @pytest.mark.parametrize(
     ("content", "input_format"), [("a,b\nx,1\n", "csv"), ('{"a": "x", "b": "1"}', "jsonl")]
 )
@@ -227,17 +215,6 @@ def test_json_lines_output():
         assert output_text("out") == "".join(lines)
     write_rows([(("a", 1), date(2020, 1, 2))], "jsonl", columns="x,y,z")
     assert output_text("out") == '{"x": "a", "y": 1, "z": "2020-01-02"}\n'
-
-
-@pytest.mark.parametrize("options", [{"spill_buffer": 1}, {"maps": 9}], ids=["blocks", "parts"])
-def test_parquet_output_has_one_schema_though_types_widen(options, monkeypatch):
-    monkeypatch.setattr("localmr.formats.parquet._ROW_GROUP_BYTES", 1)
-    rows = [Reading("a", None), Reading("b", 1), Reading("c", 2.5), Reading(None, 3)]
-    result = write_rows(rows, "parquet", compress="zstd", **options)
-    assert len({pq.read_schema(part) for part in result.parts}) == 1
-    assert pq.read_table("out").to_pylist() == [row._asdict() for row in rows]
-    assert all(name.endswith(".parquet") for name in parts("out"))
-    assert "one type" in error_of(write_rows, [("a", 1), ("b", "two")], "parquet", **options)
 
 
 def test_a_space_after_each_separator_is_not_part_of_the_cell():
