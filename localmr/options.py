@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from localmr.cluster.faults import Fault, parse_faults
 from localmr.errors import UsageError, brief
+from localmr.formats.compression import PART_CODECS
 
 T = TypeVar("T")
 MAX_TASKS = 100_000
@@ -240,7 +241,7 @@ class Formats(Reading):
         None, names, "A,B,C", "names for the fields of the output's rows"
     )
     compress: str | None = option(
-        None, one_of("gzip", "bzip2", "zstd"), "CODEC", "the output: gzip, bzip2 or zstd"
+        None, one_of(*PART_CODECS), "CODEC", f"the output: {', '.join(PART_CODECS)}"
     )
 
 

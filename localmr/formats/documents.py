@@ -2,53 +2,93 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Sequence
 from functools import partial
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
-from localmr.errors import MAX_RECORD_BYTES, JobError, brief
-from localmr.formats.lines import CHUNK_BYTES, Chunk, TextSource
-from localmr.formats.splits import Batch, Source
+import pyarrow as pa
 
-_DECODER = json.JSONDecoder()
+from localmr.errors import MAX_RECORD_BYTES, JobError
+from localmr.formats import json_columns
+from localmr.formats.lines import CHUNK_BYTES, Chunk, TextSource
+from localmr.formats.splits import TABLE_BYTES, Batch, Source
+from localmr.options import Reading
+
+
+def place_of(chunk: Chunk, rows: Sequence[int], position: int) -> str:
+    return f"{chunk.source.name}, line {chunk.line_of(rows[position])}"
 
 
 class JsonLinesSource(TextSource):
     """Each line that is not blank holds one JSON value."""
 
-    tables = Source.tables
+    def __init__(self, path: Path, name: str, reading: Reading) -> None:
+        super().__init__(path, name, reading)
+        # Not at start-up, which every job pays for, but before the workers are forked.
+        import_module("localmr.formats.json_lines")
+        self._types: dict[str, pa.DataType] | None = None
+        # A float cannot stand between the file and these types: 3.10 would become 3.1.
+        self._as_text = [
+            field.name
+            for field in reading.input_schema or ()
+            if field.type in (pa.string(), pa.large_string()) or pa.types.is_decimal(field.type)
+        ]
 
-    def parse(self, chunk: Chunk, lines: list[str]) -> tuple[list[Any], Sequence[int]]:
-        """The values, and the position of each one's line."""
-        try:
-            values, ends = zip(*map(_DECODER.raw_decode, lines), strict=True)
-            if sum(ends) == sum(map(len, lines)):
-                return list(values), range(len(lines))
-        except (ValueError, RecursionError):
-            pass
-        rows = [row for row, line in enumerate(lines) if line.strip()]
-        return [self._parse_line(chunk, row, lines[row]) for row in rows], rows
+    def _values(self, chunk: Chunk) -> tuple[list[Any], Sequence[int]]:
+        from localmr.formats import json_lines
 
-    def _parse_line(self, chunk: Chunk, row: int, line: str) -> Any:
-        try:
-            return _DECODER.decode(line)
-        except json.JSONDecodeError as error:
-            cause = f"{error.msg}, column {error.colno}"
-        except (ValueError, RecursionError) as error:
-            cause = "nested too deeply" if isinstance(error, RecursionError) else str(error)
-        raise JobError(
-            f"{self.name}, line {chunk.line_at() + row}: not valid JSON ({cause}): {brief(line)}. "
-            "JSON Lines has one whole value on each line."
-        )
+        values, rows = json_lines.values(chunk)
+        if names := self.reading.input_columns:
+            objects = json_columns.as_objects(values)
+            values = [{name: one[name] for name in names if name in one} for one in objects]
+        return values, rows
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
-        for chunk in self.chunks(start, end):
-            values, rows = self.parse(chunk, chunk.lines())
+        for chunk in self.content_chunks(start, end):
+            values, rows = self._values(chunk)
             yield Batch(values, partial(self._describe, chunk, rows), len(chunk.data))
 
     def _describe(self, chunk: Chunk, rows: Sequence[int], position: int) -> str:
         return self.describe_line(chunk, rows[position])
+
+    def _objects(self, start: int, end: int) -> Iterator[tuple[Chunk, list[Any], Sequence[int]]]:
+        from localmr.formats.json_lines import Fields
+
+        for chunk in self.content_chunks(start, end, TABLE_BYTES):
+            values, rows = self._values(chunk)
+            objects = json_columns.as_objects(values)
+            if self._as_text and all(type(value) is dict for value in values):
+                fields = Fields(chunk, self._as_text)
+                for name in self._as_text:
+                    texts = fields.cells(fields.written(name))[0].to_pylist()
+                    for one, text in zip(objects, texts, strict=True):
+                        if one.get(name) is not None:
+                            one[name] = text.decode("utf-8", "surrogatepass")
+            if objects:
+                yield chunk, objects, rows
+
+    @staticmethod
+    def settle_columns(sources: Sequence[JsonLinesSource]) -> None:
+        """Give all their tables the same columns and types, which takes a pass over every line."""
+        shape = json_columns.Shape()
+        for source in sources:
+            for chunk, objects, rows in source._objects(0, source.size):
+                shape.widen(objects, partial(place_of, chunk, rows))
+        types = shape.types()
+        for source in sources:
+            names = source.reading.input_columns or types
+            source._types = {name: types.get(name, pa.null()) for name in names}
+
+    def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
+        if self._types is None:
+            self.settle_columns([self])
+        types = self._types or {}
+        for chunk, objects, rows in self._objects(start, end):
+            where = partial(place_of, chunk, rows)
+            table = json_columns.table_of(objects, types, where)
+            yield Batch(table, partial(self._describe, chunk, rows), len(chunk.data))
 
 
 class WholeFileSource(TextSource):
@@ -80,6 +120,9 @@ class WholeFileSource(TextSource):
 
 class BinaryFileSource(WholeFileSource):
     """Its one record is (path, bytes)."""
+
+    def _choose_codec(self) -> str | None:
+        return self.codec
 
     def content(self) -> bytes:
         return b"".join(self._within_limit(self.read_bytes(0, self.size, CHUNK_BYTES)))

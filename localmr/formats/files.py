@@ -6,12 +6,10 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-import pyarrow as pa
-
 from localmr.errors import JobError
+from localmr.formats.compression import CODEC_BY_SUFFIX as CODEC_BY_SUFFIX
+from localmr.formats.compression import decompressed
 from localmr.formats.splits import Source
-
-CODEC_BY_SUFFIX = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 
 
 def _fingerprint(path: Path) -> tuple[int, int, int]:
@@ -42,8 +40,7 @@ class FileSource(Source):
         try:
             with open(self.path, "rb", buffering=0) as file:
                 if self.codec and end > start:
-                    stream = pa.CompressedInputStream(pa.PythonFile(file, "r"), self.codec)
-                    yield from iter(lambda: stream.read(step), b"")
+                    yield from decompressed(file, self.codec, step)
                     return
                 while start < end and (
                     data := os.pread(file.fileno(), min(step, end - start), start)

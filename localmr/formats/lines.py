@@ -18,7 +18,8 @@ from localmr.columns.arrow import Vector
 from localmr.columns.scalars import TEXT
 from localmr.columns.slots import Known
 from localmr.columns.strings import Strings
-from localmr.errors import MAX_RECORD_BYTES, JobError, brief
+from localmr.errors import MAX_RECORD_BYTES, JobError, UsageError, brief
+from localmr.formats.compression import CODECS, MAGIC_BYTES, compression_of
 from localmr.formats.encodings import Encoding
 from localmr.formats.files import FileSource
 from localmr.formats.splits import TABLE_BYTES, Batch
@@ -89,6 +90,10 @@ class Chunk:
         earlier = self.source.lines_before(self.piece_start, self.offset)
         return earlier + count_lines(self.data[:position]) + 1
 
+    def line_of(self, row: int) -> int:
+        """The number in the file of one of the chunk's lines. As slow as `line_at`."""
+        return self.line_at() + row
+
     def text(self, data: bytes | None = None) -> str:
         """Decode the chunk, or `data`, which must be the chunk with other line ends."""
         encoding = self.source.encoding
@@ -96,7 +101,7 @@ class Chunk:
             errors = encoding.errors if encoding.is_utf8 else "surrogatepass"
             return (data or self.data).decode("utf-8", errors)
         except UnicodeDecodeError as error:
-            line = self.line_at() + count_lines(error.object[: error.start])
+            line = self.line_of(count_lines(error.object[: error.start]))
             raise self.source.encoding_error(line, error) from None
 
     def lines(self) -> list[str]:
@@ -118,6 +123,29 @@ class Chunk:
         return replace(self, data=self.data[position:], offset=self.offset + position)
 
 
+@dataclass(frozen=True)
+class Excerpt(Chunk):
+    """What is left of a chunk without its comment lines."""
+
+    rows: Sequence[int]
+    """The position that each line had in the whole chunk."""
+
+    def line_of(self, row: int) -> int:
+        return super().line_of(self.rows[row])
+
+
+def _without_comments(chunk: Chunk, mark: bytes) -> Chunk:
+    data = chunk.data
+    if not (data.startswith(mark) or b"\n" + mark in data or b"\r" + mark in data):
+        return chunk
+    lines = data.splitlines(keepends=True)
+    rows = [row for row, line in enumerate(lines) if not line.startswith(mark)]
+    kept = [lines[row] for row in rows]
+    if b"\r" in data:  # An empty line's LF must not join a lone CR that now stands before it.
+        kept = [b"\r\n" if line == b"\n" else line for line in kept]
+    return Excerpt(b"".join(kept), chunk.source, chunk.piece_start, chunk.offset, rows)
+
+
 def line_array(data: bytes) -> pa.Array:
     """The lines without their ends."""
     data = with_lf(data)
@@ -132,6 +160,25 @@ class TextSource(FileSource):
         super().__init__(path, name)
         self.reading = reading
         self.encoding = Encoding(reading.encoding, reading.encoding_errors)
+        self.codec = self._choose_codec()
+
+    def _compressed_with(self) -> str | None:
+        """Going by the file's first bytes."""
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                return compression_of(file.read(MAGIC_BYTES))
+        except OSError as error:
+            raise JobError(f"cannot read {self.name}: {error.strerror}") from None
+
+    def _choose_codec(self) -> str | None:
+        codec = self.codec or (self._compressed_with() if self.size else None)
+        if codec is None or codec in CODECS:
+            return codec
+        if self.path.suffix.lower() in SPREADSHEETS:
+            raise UsageError(f"{self.name} is a spreadsheet: save it as CSV first.")
+        raise UsageError(
+            f"{self.name} is compressed with {codec}, which localmr cannot read. Expand it first."
+        )
 
     @property
     def bom_bytes(self) -> int:
@@ -204,6 +251,28 @@ class TextSource(FileSource):
                 f"the line is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB"
             ) from None
 
+    def content_chunks(
+        self, start: int, end: int, step: int = CHUNK_BYTES, *, comments: bool = False
+    ) -> Iterator[Chunk]:
+        """`chunks` without the lines that `skip_lines` and, unless `comments`, `comment` name."""
+        skip = self._left_to_skip(start)
+        mark = b"" if comments else (self.reading.comment or "").encode()
+        for chunk in self.chunks(start, end, step):
+            if skip:
+                skipped = chunk.data.splitlines(keepends=True)[:skip]
+                skip -= len(skipped)
+                chunk = chunk.after(sum(map(len, skipped)))
+            chunk = _without_comments(chunk, mark) if mark else chunk
+            if chunk.data:
+                yield chunk
+
+    def _left_to_skip(self, start: int) -> int:
+        skip = self.reading.skip_lines or 0
+        earlier = whole_lines(self.read_bytes(0, start, 8192))
+        while skip > 0 and (data := next(earlier, b"")):
+            skip -= count_lines(data)
+        return max(skip, 0)
+
     def lines_before(self, piece_start: int, offset: int) -> int:
         lines = sum(map(count_lines, whole_lines(self.read_bytes(0, piece_start, 1 << 20))))
         chunks = self._lines(piece_start, self.size, CHUNK_BYTES)
@@ -214,13 +283,13 @@ class TextSource(FileSource):
         return lines
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
-        for chunk in self.chunks(start, end):
+        for chunk in self.content_chunks(start, end):
             lines = chunk.lines()
             known: Known = [(lines, chunk.column)] if self.encoding.errors == "strict" else []
             yield Batch(lines, partial(self._describe_text, chunk), len(chunk.data), known)
 
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
-        for chunk in self.chunks(start, end, TABLE_BYTES):
+        for chunk in self.content_chunks(start, end, TABLE_BYTES):
             lines = line_array(chunk.utf8()).view(pa.large_string()).cast(pa.string())
             table = pa.RecordBatch.from_arrays([lines], ["line"])
             yield Batch(table, partial(self.describe_line, chunk), len(chunk.data))
@@ -232,4 +301,4 @@ class TextSource(FileSource):
 
     def describe_line(self, chunk: Chunk, row: int) -> str:
         line = with_lf(chunk.data).split(b"\n")[row].decode("utf-8", "replace")
-        return f"on {self.name}, line {chunk.line_at() + row}: {brief(line)}"
+        return f"on {self.name}, line {chunk.line_of(row)}: {brief(line)}"

@@ -3,48 +3,24 @@
 from __future__ import annotations
 
 import codecs
-import gzip
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 
 from localmr.columns import arrow
 from localmr.columns.base import Column
+from localmr.formats.compression import SUFFIX_BY_CODEC as SUFFIX_BY_CODEC
+from localmr.formats.compression import compressed
 from localmr.formats.encodings import Encoding
 from localmr.formats.text_rows import TextRows, unencodable
 
-SUFFIX_BY_CODEC: dict[str | None, str] = {
-    "gzip": ".gz",
-    "bzip2": ".bz2",
-    "zstd": ".zst",
-    "deflate": ".deflate",
-}
-
-
-def _compressing(file: BinaryIO, codec: str | None) -> Any:
-    if codec == "gzip":  # Arrow's stream is fixed at level 9, which is several times slower.
-        return gzip.GzipFile("", "wb", 6, file, mtime=0)
-    if codec is None:
-        return file
-    return pa.CompressedOutputStream(pa.PythonFile(file, "w"), codec.replace("bzip2", "bz2"))
-
-
-def _deflated(parts: Iterable[Any]) -> Iterator[bytes]:
-    compressor = zlib.compressobj()
-    yield from map(compressor.compress, parts)
-    yield compressor.flush()
-
 
 def write_bytes(path: Path, parts: Iterable[Any], codec: str | None) -> None:
-    if codec == "deflate":
-        parts, codec = _deflated(parts), None
-    with open(path, "wb") as file, _compressing(file, codec) as stream:
-        for part in parts:
-            stream.write(part)
+    with open(path, "wb") as file:
+        file.writelines(compressed(parts, codec) if codec else parts)
 
 
 def hadoop_part_name(kind: str, number: int) -> str:

@@ -18,6 +18,7 @@ import pyarrow as pa
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.errors import MAX_RECORD_BYTES, JobError, UsageError
+from localmr.formats.compression import CODECS
 from localmr.formats.lines import Chunk, TextSource, line_array, line_ends
 from localmr.formats.paths import is_hidden
 from localmr.formats.splits import Piece, Split
@@ -26,7 +27,7 @@ from localmr.streaming.properties import Properties
 
 _BLOCK_BYTES = 32 << 20
 _SLOP = 1.1
-_CODEC_BY_SUFFIX = {".gz": "gzip", ".deflate": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+_CODEC_BY_SUFFIX = {one.suffixes[0]: name for name, one in CODECS.items() if one.hadoop_classes}
 _UNREADABLE_SUFFIXES = (".snappy", ".lz4", ".lzo")
 _BRACES = re.compile(r"\{([^{}]*)\}")
 
@@ -110,10 +111,19 @@ class RawSource(TextSource):
 
     def __init__(self, path: Path, properties: Properties) -> None:
         super().__init__(path, str(path), Reading())
-        self.codec = _CODEC_BY_SUFFIX.get(path.suffix)
         self._delimiter = os.fsencode(properties.get("textinputformat.record.delimiter"))
         self._longest = properties.number("mapreduce.input.linerecordreader.line.maxlength", 0)
         self._head_bytes: int | None = None
+
+    def _choose_codec(self) -> str | None:
+        """Hadoop goes by the suffix alone, and would feed the mapper compressed bytes."""
+        codec = _CODEC_BY_SUFFIX.get(self.path.suffix)
+        if not codec and (found := self._compressed_with()):
+            raise UsageError(
+                f"{self.name} is compressed with {found}, but Hadoop expands only files whose "
+                f"names end in {', '.join(_CODEC_BY_SUFFIX)}. Rename it or expand it first."
+            )
+        return codec
 
     def head(self, size: int) -> RawSource:
         """A source of only the records that begin in the first `size` bytes, once expanded."""

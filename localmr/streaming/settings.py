@@ -7,6 +7,7 @@ import re
 from dataclasses import dataclass
 
 from localmr.errors import UsageError
+from localmr.formats.compression import CODECS
 from localmr.streaming.arguments import Arguments, split_command
 from localmr.streaming.key_fields import KeySpec, parse_key_specs
 from localmr.streaming.properties import Properties
@@ -31,15 +32,11 @@ _INPUT_FORMATS = {
     "KeyValueTextInputFormat": "key-value",
     f"{_LIB}NLineInputFormat": "n-line",
 }
+_COMPRESS = "org.apache.hadoop.io.compress."
 _CODECS = {
-    f"org.apache.hadoop.io.compress.{name}Codec": codec
-    for name, codec in {
-        "Default": "deflate",
-        "Deflate": "deflate",
-        "Gzip": "gzip",
-        "BZip2": "bzip2",
-        "ZStandard": "zstd",
-    }.items()
+    _COMPRESS + class_name: name
+    for name, codec in CODECS.items()
+    for class_name in codec.hadoop_classes
 }
 _ALLOWED_VALUES = {
     COMPARATOR_CLASS: {*_KEY_FIELD_COMPARATORS, "org.apache.hadoop.io.Text$Comparator"},
@@ -187,7 +184,7 @@ class Settings:
         if not self.properties.flag("mapreduce.output.fileoutputformat.compress", False):
             return None
         name = "mapreduce.output.fileoutputformat.compress.codec"
-        codec = self.properties.get(name, next(iter(_CODECS))).strip()
+        codec = self.properties.get(name, f"{_COMPRESS}DefaultCodec").strip()
         if codec not in _CODECS:
             raise _refusal(f"{name}={codec}", ", ".join(_CODECS))
         return _CODECS[codec]

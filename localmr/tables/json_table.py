@@ -2,47 +2,48 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import json as arrow_json
 
 from localmr.columns import arrow
-from localmr.columns.rows import Row
-from localmr.columns.scalars import BYTES, TEXT
+from localmr.columns.rows import loose_name
+from localmr.columns.scalars import BYTES
 from localmr.columns.strings import Strings
-from localmr.errors import JobError
-from localmr.formats.documents import JsonLinesSource
+from localmr.errors import UsageError
+from localmr.formats import json_lines
+from localmr.formats.documents import JsonLinesSource, place_of
 from localmr.formats.lines import Chunk, line_ends
 from localmr.formats.splits import Batch, Piece
 from localmr.tables.keys import Request, position_of
 from localmr.tables.table import Rows, Table
 
-_ARROW_TYPES = {str: pa.large_string(), int: pa.int64(), float: pa.float64()}
-_LONG_NUMBER = re.compile(rb"[\d.]{17}")
-_AS_WRITTEN = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
+_SAMPLE_BYTES = 64 << 10
 
 
-def _objects(source: JsonLinesSource, chunk: Chunk) -> tuple[list[Any], Sequence[int]]:
-    values, rows = source.parse(chunk, chunk.lines())
-    for value, row in zip(values, rows, strict=True):
-        if not isinstance(value, dict):
-            raise JobError(f"{source.name}, line {chunk.line_at() + row}: this is no JSON object")
-    return values, rows
+def _leading_lines(source: JsonLinesSource) -> list[bytes]:
+    """Those that are skipped, up to the last comment line before the first row."""
+    skip, mark = source.reading.skip_lines or 0, (source.reading.comment or "").encode()
+    lines: list[bytes] = []
+    count = 0
+    for chunk in source.chunks(0, source.size, _SAMPLE_BYTES):
+        for line in chunk.data.splitlines(keepends=True):
+            lines.append(line)
+            if len(lines) <= skip or (mark and line.startswith(mark)):
+                count = len(lines)
+            elif line.strip():
+                return lines[:count]
+    return lines[:count]
 
 
-def _cell(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else json.dumps(value)
-
-
-def _describe(chunk: Chunk, rows: Sequence[int], row: int) -> str:
-    return f"{chunk.source.name}, line {chunk.line_at() + rows[row]}"
+def _whole_lines(chunk: Chunk) -> Strings:
+    data = chunk.utf8()
+    data += b"" if data.endswith((b"\n", b"\r")) else b"\r\n" if b"\r\n" in data else b"\n"
+    bounds = np.append(0, np.flatnonzero(line_ends(data)) + 1)
+    return Strings(BYTES, arrow.binary_array(bounds, data))
 
 
 class JsonTable(Table):
@@ -50,54 +51,80 @@ class JsonTable(Table):
 
     def __init__(self, sources: Sequence[JsonLinesSource], requests: Sequence[Request]) -> None:
         self.sources, self.requests = sources, requests
-        chunks = (chunk for source in sources for chunk in source.chunks(0, source.size))
-        samples = (_objects(sources[0], chunk)[0] for chunk in chunks)
-        sample = next(filter(None, samples), [])
-        if not sample:
+        self.title = b"".join(_leading_lines(sources[0])) if sources else b""
+        self._names: list[str] = []
+        self._distinct: set[str] = set()
+        """Keys that were seen beside a column's, so they are no other spelling of it."""
+        self._find_columns()
+        if not self._names:
             self.sources = []
-            return
-        names = list(dict.fromkeys(name for row in sample for name in row))
-        self._names = [names[position_of(one.column, names, sources[0].name)] for one in requests]
-        types = {name: {type(row.get(name)) for row in sample} for name in self._names}
-        self._schema = pa.schema(
-            (name, _ARROW_TYPES[next((t for t in (str, float, int) if t in found), str)])
-            for name, found in types.items()
-        )
 
-    def _typed_cells(self, data: bytes, count: int) -> list[pa.Array] | None:
-        """None unless every line is like the first ones, and no float could lose digits."""
-        if pa.float64() in self._schema.types and _LONG_NUMBER.search(data):
-            return None
-        options = arrow_json.ParseOptions(self._schema, unexpected_field_behavior="ignore")
-        try:
-            table = arrow_json.read_json(
-                pa.BufferReader(data), arrow_json.ReadOptions(False, len(data) + 1), options
-            )
-        except pa.ArrowInvalid:
-            return None
-        columns = [table[name].combine_chunks().cast(pa.large_string()) for name in self._names]
-        if len(table) != count or any(column.null_count == count for column in columns):
-            return None
-        empty = arrow.binary_scalar(b"")
-        return [pc.coalesce(column.view(arrow.BINARY), empty) for column in columns]
+    def _find_columns(self) -> None:
+        """Read on until each column has appeared, since any line may bring a new key."""
+        keys: dict[str, None] = {}
+        missing = {loose_name(one.column) for one in self.requests}
+        positions = max((int(name) for name in missing if name.isdecimal()), default=0)
+        missing = {name for name in missing if not name.isdecimal()}
+        layouts: set[tuple[str, ...]] = set()
+        for chunk in (
+            chunk
+            for source in self.sources
+            for chunk in source.content_chunks(0, source.size, _SAMPLE_BYTES)
+        ):
+            found = dict.fromkeys(map(tuple, json_lines.members(chunk)[0]))
+            layouts = set(found) or layouts
+            keys.update(dict.fromkeys(chain.from_iterable(found)))
+            missing -= set(map(loose_name, set(chain.from_iterable(found))))
+            if layouts and not missing and (len(keys) >= positions or str(positions) in keys):
+                break
+        if layouts:
+            self._names = [self._key_for(one.column, list(keys), layouts) for one in self.requests]
+
+    def _key_for(self, column: str, keys: list[str], layouts: set[tuple[str, ...]]) -> str:
+        alike = {key for key in keys if loose_name(key) == loose_name(column)}
+        if not any(len(alike.intersection(layout)) > 1 for layout in layouts):
+            column = column if column in alike else min(alike, default=column)
+        name = keys[position_of(column, keys, self.sources[0].name)]
+        self._distinct.update(key for layout in layouts if name in layout for key in layout)
+        return name
+
+    def _cells(self, fields: json_lines.Fields, name: str) -> pa.Array:
+        """A line that lacks the key may spell it in another letter case."""
+        written = fields.written(name)
+        cells, absent = fields.cells(written)
+        positions = np.flatnonzero(absent).tolist()
+        objects = fields.members_at(positions)
+        others = set().union(*objects) - self._distinct
+        if spellings := {key for key in others if loose_name(key) == loose_name(name)}:
+            for position, one in zip(positions, objects, strict=True):
+                if key := next((key for key in one if key in spellings), None):
+                    written[position] = one[key]
+            cells = fields.cells(written)[0]
+        return cells
+
+    def _refuse_lost_comments(self, source: JsonLinesSource, piece: Piece) -> None:
+        """The title is kept, but a comment among the rows has no place once they are sorted."""
+        mark = (source.reading.comment or "").encode()
+        kept = len(self.title.splitlines()) if source.path == self.sources[0].path else 0
+        for chunk in source.content_chunks(piece.start, piece.end, comments=True):
+            lines = chunk.data.splitlines() if mark in chunk.data else []
+            if rows := [row for row, line in enumerate(lines) if line.startswith(mark)]:
+                first = chunk.line_at()
+                if lost := [first + row for row in rows if first + row > kept]:
+                    raise UsageError(
+                        f"{source.name}, line {lost[0]}: this comment would be lost, since the "
+                        "output replaces the file. Write the output elsewhere."
+                    )
 
     def read(self, piece: Piece, step: int) -> Iterator[Batch[Rows]]:
         source = piece.source
         assert isinstance(source, JsonLinesSource)
-        for chunk in source.chunks(piece.start, piece.end, step):
-            data = chunk.utf8()
-            data += b"" if data.endswith((b"\n", b"\r")) else b"\r\n" if b"\r\n" in data else b"\n"
-            lines = Strings(
-                BYTES, arrow.binary_array(np.append(0, np.flatnonzero(line_ends(data)) + 1), data)
-            )
-            rows: Sequence[int] = range(len(lines))
-            cells = self._typed_cells(data, len(lines))
-            if cells is None:
-                rows, texts = _objects(source, chunk)[1], chunk.lines()
-                objects = [Row(_AS_WRITTEN.decode(texts[row])) for row in rows]
-                cells = [
-                    TEXT.encode([_cell(one.get(name)) for one in objects]) for name in self._names
-                ]
-                lines = lines.take(np.array(rows, int))
-            if rows:
-                yield Batch(Rows(lines, cells), partial(_describe, chunk, rows), len(data))
+        if source.reading.comment and getattr(self, "must_keep_every_line", False):
+            self._refuse_lost_comments(source, piece)
+        for chunk in source.content_chunks(piece.start, piece.end, step):
+            fields, lines = json_lines.Fields(chunk, self._names), _whole_lines(chunk)
+            if len(fields.rows) < len(lines):
+                lines = lines.take(np.array(fields.rows, int))
+            if fields.rows:
+                rows = Rows(lines, [self._cells(fields, name) for name in self._names])
+                yield Batch(rows, partial(place_of, chunk, fields.rows), len(chunk.data))
