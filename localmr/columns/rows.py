@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
+from collections.abc import Sequence
 from operator import itemgetter
 from typing import Any, ClassVar
 
@@ -11,15 +13,24 @@ def loose_name(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
+def distinct_names(cells: Sequence[str]) -> tuple[str, ...]:
+    """A header's names. Columns that share one all get their position too: `n#1`, `n#4`."""
+    names = [cell.strip() or f"column_{position}" for position, cell in enumerate(cells, 1)]
+    while repeated := {name for name, count in Counter(names).items() if count > 1}:
+        names = [f"{name}#{at}" if name in repeated else name for at, name in enumerate(names, 1)]
+    return tuple(names)
+
+
 class Row(dict[str, Any]):
     """A CSV row by column name. Lookups forgive letter case and stray spaces."""
 
     __slots__ = ()
 
     def _spelling(self, name: object) -> str | None:
-        if not isinstance(name, str):
-            return None
-        return _spellings(tuple(self)).get(loose_name(name))
+        found = _spellings(tuple(self)).get(loose_name(name), ()) if isinstance(name, str) else ()
+        if len(found) > 1:  # No KeyError, which `get` and many mappers would take for absence.
+            raise LookupError(f"several columns are named {name!r}: ask for {' or '.join(map(repr, found))}")
+        return found[0] if found else None
 
     def __missing__(self, name: str) -> Any:
         spelling = self._spelling(name)
@@ -37,8 +48,15 @@ class Row(dict[str, Any]):
 
 
 @functools.lru_cache(maxsize=64)
-def _spellings(names: tuple[Any, ...]) -> dict[str, str]:
-    return {loose_name(name): name for name in reversed(names) if isinstance(name, str)}
+def _spellings(names: tuple[Any, ...]) -> dict[str, list[str]]:
+    """The names that each loose one could mean."""
+    found: dict[str, list[str]] = {}
+    shared: dict[str, list[str]] = {}
+    for position, name in enumerate(names, 1):
+        if isinstance(name, str):
+            found.setdefault(loose_name(name), []).append(name)
+            shared.setdefault(loose_name(name.removesuffix(f"#{position}")), []).append(name)
+    return found | {name: columns for name, columns in shared.items() if len(columns) > 1}
 
 
 class Fields(tuple[Any, ...]):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import codecs
 from pathlib import Path
 
-from localmr.formats.delimited import DelimitedSource
-from localmr.formats.dialect import YEAR
+from localmr.formats.csv.source import CsvSource
+from localmr.formats.csv.dialect import YEAR
 from localmr.formats.documents import JsonLinesSource
 from localmr.formats.files import CODEC_BY_SUFFIX
 from localmr.formats.lines import SPREADSHEETS, TextSource
@@ -52,8 +52,8 @@ def open_table(
 
         return kind, JsonTable([JsonLinesSource(*file, table) for file in files], requests)
     separator = table.separator or ("\t" if kind == "tsv" else None)
-    header = False if table.no_header else table.header
     asked = [request.column for request in requests]
-    wanted = [column for column in asked if not column.isdecimal() or YEAR.fullmatch(column)]
-    sources = [DelimitedSource(*file, table, separator, header, wanted) for file in files]
+    by_name = any(not column.isdecimal() or YEAR.fullmatch(column) for column in asked)
+    header = False if table.no_header else table.header or by_name or None
+    sources = [CsvSource(*file, table, separator, header) for file in files]
     return "csv", CsvTable(sources, requests)
