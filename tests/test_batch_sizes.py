@@ -10,7 +10,7 @@ from support import error_of, write
 from localmr import Job
 from localmr.columns.collector import Collector, column_of
 from localmr.columns.column import Records
-from localmr.formats import delimited
+from localmr.formats.csv import source as csv_source
 from localmr.formats.objects import TableSource
 from localmr.formats.parquet import ParquetSource
 from localmr.functions.calling import Calls
@@ -97,7 +97,7 @@ def test_one_long_string_does_not_make_batches_small():
 def test_short_csv_rows_are_filled_a_few_at_a_time():
     names = ",".join(f"c{n}" for n in range(200))
     path = write("in", f"{names}\n{names}\n" + "1,2\n" * 2000 + "x,2\n")
-    source = delimited.DelimitedSource(path, "in", Reading())
+    source = csv_source.CsvSource(path, "in", Reading())
     for read in (source.records, source.tables):
         batches = list(read(0, source.size))
         sizes = [len(batch.records) for batch in batches]
@@ -107,14 +107,14 @@ def test_short_csv_rows_are_filled_a_few_at_a_time():
 
 @pytest.mark.parametrize("ending", ["", '4,"a"\n'])
 def test_an_unclosed_quote_is_scanned_a_chunk_at_a_time(ending, monkeypatch):
-    scanned, quotes = [], delimited.Quotes
+    scanned, quotes = [], csv_source.Quotes
     monkeypatch.setattr(
-        delimited, "Quotes", lambda data, mark: scanned.append(len(data)) or quotes(data, mark)
+        csv_source, "Quotes", lambda data, mark: scanned.append(len(data)) or quotes(data, mark)
     )
     path = write("in", 'a,b\n1,2\n3,"open\n' + '12345678,1234567890123456,""\n' * 50_000 + ending)
     job = Job(lambda row: [row], reduces=0, input_format="csv")
     assert "the quote that begins" in error_of(job.collect, path, engine="inline", maps=1)
-    assert max(scanned) < 2 * delimited.CHUNK_BYTES
+    assert max(scanned) < 2 * csv_source.CHUNK_BYTES
 
 
 @pytest.mark.parametrize("output_format", ["csv", "jsonl", "parquet"])

@@ -29,7 +29,9 @@ class Row(dict[str, Any]):
     def _spelling(self, name: object) -> str | None:
         found = _spellings(tuple(self)).get(loose_name(name), ()) if isinstance(name, str) else ()
         if len(found) > 1:  # No KeyError, which `get` and many mappers would take for absence.
-            raise LookupError(f"several columns are named {name!r}: ask for {' or '.join(map(repr, found))}")
+            raise LookupError(
+                f"several columns are named {name!r}: ask for {' or '.join(map(repr, found))}"
+            )
         return found[0] if found else None
 
     def __missing__(self, name: str) -> Any:

@@ -28,11 +28,12 @@ def _shape(source: CsvSource) -> tuple[object, ...]:
 
 class CsvTable(Table):
     sources: Sequence[CsvSource]
+    must_keep_every_line = False
 
     def __init__(self, sources: Sequence[CsvSource], requests: Sequence[Request]) -> None:
         self.sources = [source for source in sources if source.dialect.names]
         self.requests = requests
-        self.title = b"".join(source.title for source in sources)
+        self.title = b"".join(dict.fromkeys(source.title for source in sources))
         if not self.sources:
             return
         first = self.sources[0]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import codecs
 from pathlib import Path
 
-from localmr.formats.csv.source import CsvSource
 from localmr.formats.csv.dialect import YEAR
+from localmr.formats.csv.source import CsvSource
 from localmr.formats.documents import JsonLinesSource
 from localmr.formats.files import CODEC_BY_SUFFIX
 from localmr.formats.lines import SPREADSHEETS, TextSource
@@ -47,6 +47,11 @@ def open_table(
         from localmr.tables.parquet_table import ParquetTable
 
         return kind, ParquetTable([ParquetSource(*file, table) for file in files], requests)
+    if table.input_columns or table.input_schema:
+        raise UsageError(
+            "sort writes such rows as they were read, so --input-columns and --input-schema are "
+            "for Parquet only. Give a column's kind after its name, as in price:num."
+        )
     if kind == "jsonl":
         from localmr.tables.json_table import JsonTable
 

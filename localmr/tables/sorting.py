@@ -98,14 +98,15 @@ def _requests(columns: Columns | None) -> list[Request]:
     return list(map(Request.parse, listed))
 
 
+def _times_among(target: Path, paths: Iterable[PathLike]) -> int:
+    real = os.path.realpath(target)
+    return sum(os.path.realpath(os.path.expanduser(path)) == real for path in paths)
+
+
 def _refuse_own_output(target: Path, files: list[Path], patterns: list[PathLike]) -> None:
     """Read, an earlier result would double every row. Left out, a true input would be lost."""
 
-    def count(paths: Iterable[PathLike]) -> int:
-        real = os.path.realpath(target)
-        return sum(os.path.realpath(os.path.expanduser(path)) == real for path in paths)
-
-    if len(files) > 1 and os.path.exists(target) and count(files) > count(patterns):
+    if len(files) > 1 and _times_among(target, files) > _times_among(target, patterns):
         raise UsageError(
             f"the output {target} is also among the files of an input folder or pattern. If it is "
             "an earlier result, delete it or write elsewhere; if it is an input, name each file."
@@ -152,7 +153,9 @@ def sort_table(
             raise UsageError(
                 "the sorted table is Parquet, which no terminal can show; give -o FILE"
             )
-        if title := table.title.decode("utf-8", "replace").strip(" \t\r\n,;"):
+        if target is not None and _times_among(target, files):
+            table.header, table.must_keep_every_line = table.title + table.header, True
+        elif title := table.title.decode("utf-8", "replace").strip(" \t\r\n,;"):
             runner.history.record(
                 "note", text=f"left out what stands above the header: {title[:200]!r}"
             )

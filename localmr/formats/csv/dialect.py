@@ -66,12 +66,14 @@ def _records(sample: bytes, start: int, syntax: Syntax) -> tuple[list[_Record], 
         return [], strays
     grid = Grid(data[:end], quotes, syntax)
     grid = grid.take(np.arange(min(len(grid), _SAMPLE_ROWS)))
-    records = []
+    records: list[_Record] = []
     for count in np.unique(grid.counts).tolist():
         alike = grid.take(np.flatnonzero(grid.counts == count))
         cells = TEXT.decode(alike.cells(range(count)))
         rows = (cells[at : at + count] for at in range(0, len(cells), count))
-        records += map(_Record, rows, (alike.starts + start).tolist(), (alike.ends + start).tolist())
+        records += map(
+            _Record, rows, (alike.starts + start).tolist(), (alike.ends + start).tolist()
+        )
     return sorted(records, key=lambda record: record.start), strays
 
 
@@ -195,7 +197,7 @@ def detect(sample: bytes, reading: Reading, separator: str | None, header: bool 
     start, given = (hint.end(), hint[1]) if hint else (0, None)
     given = separator.encode() if separator else given
     quote = '"' if reading.quote is None else reading.quote
-    marks = [(mark or "").encode() for mark in (quote, reading.escape, reading.comment)]
+    marks = quote.encode(), (reading.escape or "").encode(), (reading.comment or "").encode()
     titled = header is not False and reading.skip_lines is None
     candidates = [given] if given else [one for one in _SEPARATORS if one in sample or one == b","]
     syntax, records, _, titles, is_sure = _choose(
@@ -217,7 +219,9 @@ def detect(sample: bytes, reading: Reading, separator: str | None, header: bool 
     names = distinct_names((first.cells if header else [""] * cells)[: max(1, min(cells, filled))])
     may_end_empty = any(row.width < len(names) for row in table)
     most = max(cells, usual, *(len(row.cells) for row in rest[:1])) if may_end_empty else np.inf
-    return Dialect(syntax, names, range(first.start, first.end if header else first.start), cells, most)
+    return Dialect(
+        syntax, names, range(first.start, first.end if header else first.start), cells, most
+    )
 
 
 def _about_titles(sample: bytes, first: _Record, table: _Record) -> str:

@@ -111,7 +111,7 @@ class Grid:
             return (self._edges[at::width] if at < width - 1 else self._stops)[:, None]
         first = np.arange(len(self)) * self.counts[0] if self._first is None else self._first
         edges = self._edges.take(first[:, None] + positions, mode="clip")
-        return np.minimum(edges, self._stops[:, None], out=edges)  # type: ignore[no-any-return]
+        return np.minimum(edges, self._stops[:, None], out=edges)
 
     def _spans(self, positions: Sequence[int]) -> tuple[Vector, Vector]:
         wanted = np.asarray(positions)
@@ -159,4 +159,4 @@ class Grid:
             return np.zeros(len(self), np.bool_)
         filler = b" \t" + self._syntax.separator + self._syntax.quote
         filled = arrow.bounds_of(~_among(self._codes, filler))
-        return filled.take(self._stops) > filled.take(starts)  # type: ignore[no-any-return]
+        return filled.take(self._stops) > filled.take(starts)

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from localmr.columns import arrow
 from localmr.columns.layouts import Layout
 from localmr.columns.rows import Row
 from localmr.columns.scalars import TEXT
@@ -59,7 +58,9 @@ class CsvSource(TextSource):
         super().__init__(path, name, reading)
         marks = [mark for mark in (separator, reading.quote, reading.escape) if mark]
         if len(set(marks)) < len(marks) or reading.escape == '"':
-            raise UsageError("--separator, --quote and --escape must differ; a doubled quote needs none")
+            raise UsageError(
+                "--separator, --quote and --escape must differ; a doubled quote needs none"
+            )
         skipped: list[bytes] = []
         sample = self._sample(skipped)
         self.line_end: bytes = next(iter(LINE_END.findall(sample[:_SAMPLE_BYTES])), b"\n")
@@ -78,7 +79,9 @@ class CsvSource(TextSource):
             for chunk, quotes in self._row_chunks(0, self.size, CHUNK_BYTES):
                 if len(grid := Grid(chunk.data, quotes, self.dialect.syntax)):
                     line = chunk.line_at(int(grid.starts[0]))
-                    raise JobError(f"{name}, line {line}: no row ends within {_SAMPLE_BYTES:,} bytes")
+                    raise JobError(
+                        f"{name}, line {line}: no row ends within {_SAMPLE_BYTES:,} bytes"
+                    )
 
     def _sample(self, skipped: list[bytes]) -> bytes:
         chunks, parts = self.chunks(0, self.size, _SAMPLE_BYTES), []
@@ -98,8 +101,8 @@ class CsvSource(TextSource):
         return JobError(
             f"{self.name}, line {chunk.line_at(position)}: the quote that begins "
             f"{brief(text[:60].decode('utf-8', 'replace'))} is not closed at the end of a cell. A "
-            "quote inside a quoted cell must be doubled. If quotes are only text, give --quote none."
-            + escape_hint(text, self.dialect.syntax.quote)
+            "quote inside a quoted cell must be doubled. If quotes are only text, give "
+            "--quote none." + escape_hint(text, self.dialect.syntax.quote)
         )
 
     def _quotes(self, chunk: Chunk) -> Quotes:
@@ -173,7 +176,9 @@ class CsvSource(TextSource):
 
     def _next_row(self, known: int, offset: int) -> int:
         start = self._unquoted_before(known, offset)
-        for chunk, quotes in self._row_chunks(start, self.size, _SAMPLE_BYTES) if start < offset else ():
+        for chunk, quotes in (
+            self._row_chunks(start, self.size, _SAMPLE_BYTES) if start < offset else ()
+        ):
             base = start + chunk.offset + (0 if start else self.bom_bytes)
             if offset <= base + len(chunk.data):
                 ends = quotes.unquoted(row_ends(chunk.data)) + base + 1
@@ -224,7 +229,9 @@ class CsvSource(TextSource):
         if len(rows := np.flatnonzero(grid.filled_beyond(named))):
             long, extra = grid.take(rows), most - named
             cells = TEXT.decode(long.cells(range(named, most)))
-            for at, (row, count) in enumerate(zip(rows.tolist(), long.counts.tolist(), strict=True)):
+            for at, (row, count) in enumerate(
+                zip(rows.tolist(), long.counts.tolist(), strict=True)
+            ):
                 yield row, cells[at * extra : at * extra + count - named]
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
@@ -249,4 +256,6 @@ class CsvSource(TextSource):
                 )
             cells = (batch.records.cells([position]) for position in columns.values())
             texts = [column.view(pa.large_string()).cast(pa.string()) for column in cells]
-            yield Batch(pa.RecordBatch.from_arrays(texts, list(columns)), batch.describe, batch.size)
+            yield Batch(
+                pa.RecordBatch.from_arrays(texts, list(columns)), batch.describe, batch.size
+            )
