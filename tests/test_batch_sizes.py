@@ -83,14 +83,14 @@ def test_batches_of_dictionary_codes_are_sized_by_their_strings(nested):
         texts = pa.ListArray.from_arrays(pa.array(range(len(texts) + 1)), texts)
     table = pa.table({"v": texts})
     pq.write_table(table, "in.parquet", store_schema=False)
-    for source in (ParquetSource(Path("in.parquet"), "in"), TableSource(table, "in")):
+    for source in (ParquetSource(Path("in.parquet"), "in", Reading()), TableSource(table, "in")):
         sizes = [len(batch.records) for batch in source.tables(0, source.size)]
         assert (sum(sizes), max(sizes) * len(LARGE) < 3 << 20) == (len(table), True)
 
 
 def test_one_long_string_does_not_make_batches_small():
     pq.write_table(pa.table({"v": [LARGE * 9] + ["a"] * 50_000}), "in.parquet")
-    source = ParquetSource(Path("in.parquet"), "in")
+    source = ParquetSource(Path("in.parquet"), "in", Reading())
     assert len(list(source.tables(0, source.size))) < 10
 
 

@@ -28,7 +28,6 @@ def _shape(source: CsvSource) -> tuple[object, ...]:
 
 class CsvTable(Table):
     sources: Sequence[CsvSource]
-    must_keep_every_line = False
 
     def __init__(self, sources: Sequence[CsvSource], requests: Sequence[Request]) -> None:
         self.sources = [source for source in sources if source.dialect.names]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 from pathlib import Path
 
+from localmr.errors import UsageError
 from localmr.formats.csv.dialect import YEAR
 from localmr.formats.csv.source import CsvSource
 from localmr.formats.documents import JsonLinesSource

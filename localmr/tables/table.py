@@ -37,6 +37,8 @@ class Table(ABC):
     separator = ""
     header = b""
     title = b""
+    must_keep_every_line = False
+    """Set when the result replaces its input, where a line that is left out would be lost."""
 
     @abstractmethod
     def read(self, piece: Piece, step: int) -> Iterator[Batch[Rows]]:

@@ -31,7 +31,7 @@ def _long_rows(grid: Grid, dialect: Dialect) -> Iterator[tuple[int, str]]:
             f"{separator.decode()!r} must be in quotes; if that is not the --separator, name it. "
             "--ragged keeps the extra cells."
         )
-        if dialect.header and is_long.mean() > 0.5:
+        if dialect.header and 2 * is_long.sum() > len(grid) > 1:
             problem += (
                 " If the header is a title, give --skip-lines; if it lacks the first column's "
                 "name, add that, or give --skip-lines 1 --no-header."

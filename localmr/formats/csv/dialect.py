@@ -123,9 +123,8 @@ def _titles(records: list[_Record], comments_settled: bool) -> tuple[int, bool]:
     is_words = not any(map(_is_value, header.cells))
     if not narrow:
         is_comment = above[0].cells[0].startswith(("# ", "##")) and not comments_settled
-        may_be = is_words and (
-            is_comment or (is_set_apart and _looks_like_header(header, records[2:]))
-        )
+        is_odd = is_set_apart or _looks_like_header(above[0], records[2:]) is False
+        may_be = is_words and (is_comment or (is_odd and _looks_like_header(header, records[2:])))
         return (1, False) if may_be else (0, True)
     tops_numbers = _looks_like_header(header, records[at + 1 :]) is True
     if any(title.width > 1 for title in above):
