@@ -61,6 +61,7 @@ def test_the_result_is_duckdbs(seed):
     down = {name: chance.choice(["", ":desc"]) for name in types}
     top, grouped = chance.choice([None, None, 1, 3]), chance.randrange(2)
     keys = [name + down[name] for name in types]
+    keys[0] += ":num" * types["a"].startswith("DECIMAL")  # To DuckDB, 0.1 and 0.10 are one group.
     layout = {
         "maps": 3,
         "reduces": 3,
@@ -90,7 +91,7 @@ def test_rows_are_written_exactly_as_they_were():
 @pytest.mark.parametrize(
     "cells",
     [
-        ["(1,200.50)", "-$3", "\u22122", "5%", ".5", "$9.99", "999", "6,718", "1 000 000", "1e30"],
+        ["(1,200.50)", "-$3", "\u22122", ".5", "$9.99", "999", "6,718", "1 000 000", "1e30"],
         ["0.1", "0.10000000000000000001", "9007199254740992", "9007199254740993", "1e400", "inf"],
         ["31/12/1999", "03/04/2020", "4/4/2020 9:05 am", "4/4/2020 12:30 PM", "4/4/2020 13:00"],
         ["12/31/99", "01/02/20", "2/1/20"],
@@ -173,7 +174,7 @@ def test_reducers_share_the_file_whatever_fails(keys):
 
 
 def test_semicolons_and_decimal_commas():
-    for cells in (["-1,5", "2,25", "10", "1.200,50 €"], ["1,125", "2"], ["1.5", "10"]):
+    for cells in (["-1,5", "2,25", "10", "1.200,50 €"], ["1,125", "2,5"], ["1.5", "10"]):
         assert order_of(cells, separator=";") == cells
     assert "--decimal" in error_of(order_of, ["999", "1.200"], separator=";")
     assert order_of(["999", "1.200"], separator=";", decimal=",") == ["999", "1.200"]

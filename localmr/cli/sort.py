@@ -19,7 +19,10 @@ def main(command_line: list[str]) -> int:
     parser.add_argument(
         "files", nargs="+", metavar="FILE", help="with the same columns; - for standard input"
     )
-    about = "a name, or a position from 1; then perhaps :num, :date or :text, and :desc. Repeats"
+    about = (
+        "a name, or a position from 1; then perhaps :num, :date, :duration, :text or :natural, "
+        ":nocase and :desc. Repeats"
+    )
     parser.add_argument("--group-by", action="append", metavar="COL", help=about)
     parser.add_argument(
         "--order-by", action="append", metavar="COL", help="likewise; inside each group"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,6 +15,12 @@ MISSING_MARKS = ("", "na", "n/a", "#n/a", "null", "none", "nan", "nil", "-", "--
 
 def is_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING_MARKS
+
+
+def missing_cells(cells: pa.Array) -> arrow.Vector:
+    marks = "|".join(map(re.escape, MISSING_MARKS))
+    found = pc.match_substring_regex(cells, rf"(?i)^\s*(?:{marks})\s*$")
+    return arrow.to_numpy(found, np.bool_)
 
 
 def blank_cells(cells: pa.Array) -> arrow.Vector:

@@ -33,16 +33,29 @@ _SPELLINGS = [
         rf"{_DAY}[-/ ]*{_NAME}[-/, ]*{_YEAR}",
         rf"{_NAME}[-/ ]*{_DAY}[-/, ]+{_YEAR}",
         rf"{_NAME}[-/, ]*(?P<year>\d{{4}})",
-        rf"{_NAME}[-'](?P<year>\d\d)",
+        rf"{_NAME} ?'(?P<year>\d\d)",
+        rf"{_NAME}(?:-(?P<either>\d\d)|[- ]{_DAY})",
+        rf"(?:(?P<either>\d\d)-|{_DAY}[- ]){_NAME}",
         r"(?P<year>\d{4})年(?P<month>\d\d?)月(?:(?P<day>\d\d?)日)?",
         r"(?P<year>\d{4})[-/](?P<month>\d\d?)",
         r"(?P<month>\d\d?)/(?P<year>\d{4})",
         r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
     )
-] + [f"(?i){_TIME}"]
+] + ["(?i)" + _TIME.replace(r"\d\d?", r"\d{1,6}", 1)]
+_DURATION = r"(?:(\d{1,6}):(?=[0-5]\d:))?(\d{1,6}):([0-5]\d(?:[.,]\d{1,12})?)"
+_LEAP_YEAR = "2000"
 
 
 def _day_number(parts: dict[str, str], order: str) -> int:
+    if "either" in parts:
+        if order not in ("my", "md"):
+            raise ValueError
+        parts["year" if order == "my" else "day"] = parts["either"]
+    # A day without a year cannot be compared with one that has it.
+    if (order == "md") != ("name" in parts and "year" not in parts):
+        raise ValueError
+    if order == "md":
+        parts["year"] = _LEAP_YEAR
     if "year" not in parts:
         return 0
     year, day, month = int(parts["year"]), int(parts.get("day", 1)), int(parts.get("month", 1))
@@ -52,7 +65,7 @@ def _day_number(parts: dict[str, str], order: str) -> int:
         day, month = int(parts["first"]), int(parts["next"])
         if order == "mdy":
             day, month = month, day
-        elif order == "ymd" and len(parts["year"]) == 2:
+        elif order == "ymd" and len(parts["year"]) == len(parts["first"]) == 2:
             year, day = day, year
         elif order != "dmy":
             raise ValueError
@@ -67,7 +80,16 @@ def _patterns() -> list[re.Pattern[str]]:
 
 
 def parse_moment(cell: str, order: str) -> Decimal | None:
-    """Microseconds since 1970. `order` is "dmy", "mdy", or "ymd" to guess at neither."""
+    """Microseconds since 1970.
+
+    `order` is "dmy", "mdy" or "ymd" for 03/04/20, "my" or "md" for Jan-05, and "minutes" if 38:12
+    is minutes and seconds. A date that needs an order other than the given one gives None.
+    """
+    if order == "minutes":
+        if not (span := re.fullmatch(_DURATION, cell.strip())):
+            return None
+        minutes = int(span[1] or 0) * 60 + int(span[2])
+        return (minutes * 60 + Decimal(span[3].replace(",", "."))) * 10**6
     patterns = _patterns() if re.search(r"\d", cell) else []
     found = next(filter(None, (pattern.fullmatch(cell.strip()) for pattern in patterns)), None)
     if found is None:

@@ -1,34 +1,36 @@
-"""Decides what a column holds, and turns its cells into columns to sort by."""
+"""Turns a column's cells into columns to sort by."""
 
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import lru_cache
-from itertools import chain, islice, pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from localmr.columns import arrow
 from localmr.columns.base import Column
-from localmr.columns.column import Numbers, constant, interleave
+from localmr.columns.column import Mixed, Numbers, constant, interleave
 from localmr.columns.rows import loose_name
-from localmr.columns.scalars import BOOL, TEXT
+from localmr.columns.scalars import BOOL, BYTES, TEXT
 from localmr.columns.strings import Strings
 from localmr.errors import JobError, UsageError, brief
 from localmr.formats.missing import blank_cells, is_missing
 from localmr.tables.dates import iso_key, parse_moment
 from localmr.tables.exact import exact_key
-from localmr.tables.numbers import BARE_COMMA, COMMA, POINT, NumberStyle, plain_key
+from localmr.tables.numbers import POINT, NumberStyle, is_sign, plain_key, unit_of
+from localmr.tables.spellings import spelling_key
+from localmr.tables.text import case_folded, natural_bytes
 
-_KINDS = {"num": "num", "number": "num", "date": "date", "text": "text"}
-_ENOUGH_CELLS = 1000
-_SAMPLED_BATCHES = 2
+if TYPE_CHECKING:
+    from localmr.tables.readings import OpenMark
+
+_KINDS = {"num": "num", "number": "num", "date": "date", "duration": "duration"}
+_KINDS |= dict.fromkeys(("text", "natural", "nocase"), "text")
 
 
 class Request(NamedTuple):
@@ -37,14 +39,20 @@ class Request(NamedTuple):
     column: str
     kind: str | None
     descending: bool
+    natural: bool = False
+    nocase: bool = False
+    grouping: bool = False
 
     @classmethod
     def parse(cls, text: str | int) -> Request:
-        words, kind, descending = str(text).split(":"), None, False
-        while len(words) > 1 and words[-1].strip().lower() in (*_KINDS, "asc", "desc"):
-            word = words.pop().strip().lower()
-            kind, descending = _KINDS.get(word, kind), descending or word == "desc"
-        return cls(":".join(words).strip(), kind, descending)
+        parts, words = str(text).split(":"), []
+        while len(parts) > 1 and parts[-1].strip().lower() in (*_KINDS, "asc", "desc"):
+            words.append(parts.pop().strip().lower())
+        kinds = {_KINDS[word] for word in words if word in _KINDS}
+        if len(kinds) > 1:
+            raise UsageError(f"{brief(text)} asks for {' and '.join(sorted(kinds))} at once")
+        name, kind = ":".join(parts).strip(), next(iter(kinds), None)
+        return cls(name, kind, "desc" in words, "natural" in words, "nocase" in words)
 
 
 class Misfit(Exception):
@@ -57,20 +65,38 @@ class Key:
     request: Request
     kind: str
     style: NumberStyle = POINT
-    date_order: str = "ymd"
-    lookalike: str | None = None
-    """A cell of a column that is taken for text, though most of its cells begin like numbers."""
+    reading: str = ""
+    """Of a date that has several; see `parse_moment`."""
+    as_written: bool = False
+    """For groups: cells tie only if they are spelled alike, and one that does not fit is text."""
+    open_mark: OpenMark | None = None
+
+    @property
+    def reversals(self) -> list[bool]:
+        """For each of `columns`, whether the sort has to reverse it. Numbers come negated."""
+        down = self.request.descending
+        if self.kind == "text":
+            return [False, down] + [down] * (self.as_written and self.request.natural)
+        return [False, False] + [False, down] * self.as_written
 
     def _parse(self, cell: str) -> Decimal | None:
-        return _parse(cell, self.style if self.kind == "num" else self.date_order)
+        return parse(cell, self.style if self.kind == "num" else self.reading)
 
     def _problem(self, cell: str) -> str:
-        name = self.request.column
-        cure = f"Mend the cell, or sort the column as text with {name}:text"
-        if self.kind == "num" and (POINT.parse(cell) or COMMA.parse(cell)) is not None:
+        name, unit = self.request.column, unit_of(cell)
+        cure = f"Mend the cell, or sort the column as text with {name}:text or {name}:natural"
+        if self.kind == "date":
+            ways = [
+                way for way in ("dmy", "mdy", "ymd", "my", "md") if parse(cell, way) is not None
+            ]
+            cure = f"Say which comes first with --date-order {' or '.join(ways)}" if ways else cure
+        elif any(replace(self.style, point=mark).parse(cell) is not None for mark in ".,"):
             cure = "Say which mark is the decimal one with --decimal . or --decimal ,"
-        if self.kind == "date" and (_parse(cell, "dmy") or _parse(cell, "mdy")) is not None:
-            cure = "Say which comes first with --date-order dmy or --date-order mdy"
+        elif unit is not None:
+            others = brief(self.style.unit) if self.style.unit else "none"
+            cure = f"Their unit is {others}, and units are not converted. {cure}"
+            if is_sign(unit) and is_sign(self.style.unit):
+                cure += f". To compare the amounts alone, give {name}:num"
         what = "number" if self.kind == "num" else "date"
         return f"{brief(cell)} in column {name} is not a {what} like the others. {cure}"
 
@@ -84,19 +110,41 @@ class Key:
         texts = distinct.tolist()
         numbers = list(map(self._parse, texts))
         for code, (text, number) in enumerate(zip(texts, numbers, strict=True)):
-            if number is None and not is_missing(text):
+            if number is None and not self.as_written and not is_missing(text):
                 raise Misfit(int(np.argmax(codes == code)), self._problem(text))
         return exact_key(numbers, codes, self.request.descending)
 
+    def _text(self, cells: pa.Array) -> list[Column]:
+        blank = blank_cells(cells)
+        last = constant(BOOL, False, len(cells))
+        if blank.any():
+            last, cells = Numbers(BOOL, blank), _emptied(cells, blank)
+        written = Strings(TEXT, case_folded(cells) if self.request.nocase else cells)
+        if not self.request.natural:
+            return [last, written]
+        return [last, Strings(BYTES, natural_bytes(written.array)), *[written] * self.as_written]
+
     def columns(self, cells: pa.Array) -> list[Column]:
-        """Two columns, of which only a text key's second is still to be reversed for :desc."""
         if self.kind == "text":
-            blank = blank_cells(cells)
-            if blank.any():
-                return [Numbers(BOOL, blank), Strings(TEXT, _emptied(cells, blank))]
-            return [constant(BOOL, False, len(cells)), Strings(TEXT, cells)]
-        if found := self._plain(cells):
-            return found
+            return self._text(cells)
+        if self.open_mark and self.open_mark.matters_to(cells):
+            style = self.open_mark.style
+            if self.open_mark.dotted and style != self.style:
+                # Other maps have taken their cells' points for decimal ones.
+                raise JobError(
+                    f"column {self.request.column} seems to have decimal points at first, and "
+                    "thousands marks later. Give --decimal . or --decimal ,"
+                )
+            return replace(self, style=style, open_mark=None).columns(cells)
+        plain = self._plain(cells)
+        values = plain or self._mixed(cells)
+        if not self.as_written:
+            return values
+        point = self.style.point
+        bare = bool(plain) and self.kind == "num" and point == "." and is_sign(self.style.unit)
+        return values + spelling_key(cells, _vector(values[0]), point, bare)
+
+    def _mixed(self, cells: pa.Array) -> list[Column]:
         # Often only a few cells are missing or odd, and the rest can still go the fast way.
         offsets = arrow.offsets_of(cells)
         last_bytes = np.append(arrow.data_of(cells), np.uint8(0)).take(offsets[1:] - offsets[0] - 1)
@@ -113,117 +161,21 @@ class Key:
         return [interleave(odd.view(np.uint8), parts) for parts in zip(usual, others, strict=True)]
 
 
+def _vector(numbers: Column) -> arrow.Vector:
+    if isinstance(numbers, Mixed):
+        return numbers.spread(list(map(_vector, numbers.alternatives)), np.float64)
+    assert isinstance(numbers, Numbers)
+    return numbers.values
+
+
 def _emptied(cells: pa.Array, blank: arrow.Vector) -> pa.Array:
     offsets = arrow.offsets_of(cells) - arrow.offsets_of(cells)[0]
     return arrow.cut(arrow.data_of(cells), offsets[:-1], np.where(blank, offsets[:-1], offsets[1:]))
 
 
 @lru_cache(maxsize=1 << 15)
-def _parse(cell: str, how: NumberStyle | str) -> Decimal | None:
+def parse(cell: str, how: NumberStyle | str) -> Decimal | None:
     return parse_moment(cell, how) if isinstance(how, str) else how.parse(cell)
-
-
-def _fitting(cells: Sequence[str], how: NumberStyle | str) -> int:
-    return sum(_parse(cell, how) is not None for cell in cells)
-
-
-def _same_order(cells: Sequence[str], first: NumberStyle | str, second: NumberStyle | str) -> bool:
-    pairs = {(_parse(cell, first), _parse(cell, second)) for cell in cells}
-    both = sorted(pair for pair in pairs if None not in pair)
-    return all(a[0] < b[0] and a[1] < b[1] for a, b in pairwise(both))  # type: ignore[operator]
-
-
-def _settle(
-    cells: list[str],
-    later: Iterator[list[str]],
-    first: NumberStyle | str,
-    second: NumberStyle | str,
-) -> NumberStyle | str | None:
-    """Read on until a cell fits only one way. None if none does, and the two orders differ."""
-    seen: set[str] = set()
-    for batch in chain([cells], later):
-        fresh = list(set(batch) - seen)
-        if lead := _fitting(fresh, first) - _fitting(fresh, second):
-            return first if lead > 0 else second
-        seen.update(fresh)
-    return first if _same_order(list(seen), first, second) else None
-
-
-@dataclass(frozen=True)
-class Conventions:
-    separator: str
-    decimal: str | None
-    date_order: str | None
-
-
-def _number_style(
-    name: str, cells: list[str], later: Iterator[list[str]], conventions: Conventions
-) -> NumberStyle:
-    if conventions.decimal:
-        return POINT if conventions.decimal == "." else COMMA
-    if lead := _fitting(cells, POINT) - _fitting(cells, COMMA):
-        return POINT if lead > 0 else COMMA
-    dotted = next((cell for cell in cells if "." in cell), None)
-    if conventions.separator != ";":
-        return POINT
-    if dotted is None:
-        return BARE_COMMA
-    style = _settle(cells, later, POINT, COMMA)
-    if not isinstance(style, NumberStyle):
-        raise JobError(
-            f"{brief(dotted)} in column {name} may have a decimal point or a thousands mark, and "
-            "nothing in the column settles it. Give --decimal . or --decimal ,"
-        )
-    return style
-
-
-def _date_order(name: str, cells: list[str], later: Iterator[list[str]]) -> str:
-    open_cells = [cell for cell in cells if re.match(r"\D*\d\d?[-/.]\d\d?[-/.]", cell)]
-    if not open_cells:
-        return "ymd"
-    if all(re.match(r"\s*\d\d?\.", cell) for cell in open_cells) and _fitting(cells, "dmy") == len(
-        cells
-    ):
-        return "dmy"
-    order = _settle(cells, later, "dmy", "mdy")
-    if not isinstance(order, str):
-        raise JobError(
-            f"{brief(open_cells[0])} in column {name} may be day/month or month/day, and nothing "
-            "in the column settles it. Give --date-order dmy or --date-order mdy"
-        )
-    return order
-
-
-def _tally(cells: pa.Array) -> Counter[str]:
-    distinct, codes = Strings(TEXT, cells).dictionary
-    counts = zip(distinct.tolist(), np.bincount(codes).tolist(), strict=True)
-    return Counter({cell: count for cell, count in counts if not is_missing(cell)})
-
-
-def choose_key(
-    request: Request, batches: Callable[[], Iterable[pa.Array]], conventions: Conventions
-) -> Key:
-    """By the column's first cells. A later cell that does not fit raises Misfit in the map."""
-    if request.kind == "text":
-        return Key(request, "text")
-    tallies = filter(None, map(_tally, batches()))
-    first = sum(islice(tallies, _SAMPLED_BATCHES), Counter[str]())
-    commonest = [cell for cell, _ in first.most_common()]
-    cells, later = commonest[:_ENOUGH_CELLS], chain([commonest[_ENOUGH_CELLS:]], map(list, tallies))
-    kind = request.kind
-    for candidate, ways in (("num", (POINT, COMMA)), ("date", ("dmy", "mdy"))):
-        fitting = (cell for cell in cells if any(_parse(cell, way) is not None for way in ways))
-        if kind is None and 2 * sum(map(first.__getitem__, fitting)) > sum(
-            map(first.__getitem__, cells)
-        ):
-            kind = candidate
-    if kind == "num":
-        return Key(request, kind, _number_style(request.column, cells, later, conventions))
-    if kind == "date":
-        order = conventions.date_order or _date_order(request.column, cells, later)
-        return Key(request, kind, date_order=order)
-    alike = [cell for cell in cells if re.match(r"\W*\d+\b", cell)]
-    return Key(request, "text", lookalike=alike[0] if 2 * len(alike) > len(cells) else None)
 
 
 def position_of(column: str, names: Sequence[str], file: str) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from dataclasses import dataclass
 from decimal import Decimal
@@ -10,7 +11,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from localmr.caching import cached_property
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
@@ -19,48 +19,77 @@ from localmr.columns.scalars import FLOAT, INT
 from localmr.tables.exact import EXACT, FAITHFUL_DIGITS, exact_key, rests_of
 
 _SPACES = " \u00a0\u202f"
-_UNIT = r"(?:[A-Z]{0,2}\$|[€£¥￥₹₩₽₺₪฿¢元%]|USD|EUR|GBP|CHF|CNY|JPY|RMB|kr\.?|zł)"
-_ACCOUNTING_ZERO = re.compile(rf"{_UNIT}\s*-|-\s*{_UNIT}")
-_UNIT_BEFORE_BRACKET = re.compile(rf"^({_UNIT}) *\(")
+_SIGN = r"(?:[A-Z]{0,3}\$|[€£¥￥₹₩₽₺₪฿₫₴₦₱¢元円%]|USD|EUR|GBP|CHF|CNY|JPY|RMB|CAD|AUD|INR|kr\.?|zł)"
+"""A percent or currency sign, which people leave off some cells of a column."""
+_BEFORE = rf"(?:{_SIGN}|(?:[A-Z]{{3}}|R[sp]?\.?|RM|S?Fr\.?)(?=[{_SPACES}]))"
+_AFTER = rf"(?:{_SIGN}?(?:[°/‰℃℉]|[^\W\d_]){{1,16}}(?:(?<=m)[23])?\.?|{_SIGN})"
+_ACCOUNTING_ZERO = re.compile(rf"({_SIGN})\s*-|-\s*({_SIGN})")
+_SIGN_BEFORE_BRACKET = re.compile(rf"^({_SIGN}) *\(")
+
+
+@functools.cache
+def _pattern(point: str) -> re.Pattern[str]:
+    marks = re.escape(",."[point == ","] + _SPACES + "'\u2019")
+    point, gap = re.escape(point), f"[{_SPACES}]*+"
+    grouped = rf"[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+|[1-9]\d?(?:[{marks}]\d\d)+[{marks}]\d{{3}}"
+    return re.compile(
+        rf"(?P<open>\(?)(?P<sign>[-+\u2212]?){gap}"
+        rf"(?:(?P<before>{_BEFORE}){gap}(?P<inner>[-\u2212]?))?"
+        rf"(?={point}?\d)(?P<whole>{grouped}|\d*)(?:{point}(?P<fraction>\d*))?"
+        rf"(?P<exponent>[eE][-+]?\d{{1,4}})?{gap}(?P<after>{_AFTER})?(?P<close>[)-]?)"
+    )
+
+
+@functools.lru_cache(maxsize=64)
+def is_sign(unit: str) -> bool:
+    return not unit or bool(re.fullmatch(_SIGN, unit))
 
 
 @dataclass(frozen=True)
 class NumberStyle:
     point: str
-    thousands: str
+    unit: str = ""
+    any_sign: bool = False
+    """Amounts in different currencies may be compared."""
 
-    @cached_property
-    def _pattern(self) -> re.Pattern[str]:
-        marks = re.escape(self.thousands + _SPACES + "'\u2019")
-        point, gap = re.escape(self.point), f"[{_SPACES}]*"
-        grouped = rf"[1-9]\d{{0,2}}(?:[{marks}]\d{{3}})+|[1-9]\d?(?:[{marks}]\d\d)+[{marks}]\d{{3}}"
-        return re.compile(
-            rf"(?P<open>\(?)(?P<sign>[-+\u2212]?){gap}(?:{_UNIT}{gap}(?P<inner>[-\u2212]?))?"
-            rf"(?={point}?\d)(?P<whole>{grouped}|\d*)(?:{point}(?P<fraction>\d*))?"
-            rf"(?P<exponent>[eE][-+]?\d{{1,4}})?{gap}(?P<unit>{_UNIT})?(?P<close>[)-]?)"
-        )
-
-    def parse(self, cell: str) -> Decimal | None:
-        """None if it is no number. 5% is 0.05, and (5) is -5."""
+    def split(self, cell: str) -> tuple[Decimal, str] | None:
+        """The number and its unit; None if it is no number. 5% is 0.05, and (5) is -5."""
         cell = cell.strip()
         if re.fullmatch(r"(?i)[-+]?inf(inity)?", cell):
-            return Decimal(cell)
-        if _ACCOUNTING_ZERO.fullmatch(cell):
-            return Decimal(0)
-        found = self._pattern.fullmatch(_UNIT_BEFORE_BRACKET.sub(r"(\1", cell))
+            return Decimal(cell), ""
+        if zero := _ACCOUNTING_ZERO.fullmatch(cell):
+            return Decimal(0), zero[1] or zero[2]
+        found = _pattern(self.point).fullmatch(_SIGN_BEFORE_BRACKET.sub(r"(\1", cell))
         if not found or (found["open"] == "(") != (found["close"] == ")"):
             return None
         whole = re.sub(r"\D", "", found["whole"])
         number = Decimal(f"{whole or 0}.{found['fraction'] or 0}{found['exponent'] or ''}")
-        number = number.scaleb(-2, EXACT) if found["unit"] == "%" else number
+        unit = (found["before"] or "") + (found["after"] or "")
+        unit = (
+            unit.removesuffix("s") if len(unit) > 2 and "/" not in unit else unit
+        )  # 1 day, 2 days
+        number = number.scaleb(-2, EXACT) if unit == "%" else number
         negative = found["sign"].strip("+") or found["inner"] or found["close"]
-        return number.copy_negate() if negative else number
+        return number.copy_negate() if negative else number, unit
+
+    def parse(self, cell: str) -> Decimal | None:
+        """None unless it is a number that can be compared with those in this style's unit."""
+        if (found := self.split(cell)) is None:
+            return None
+        number, unit = found
+        if unit == self.unit or not (unit or number):
+            return number
+        comparable = self.any_sign or not unit or (unit == "%" and not self.unit)
+        return number if comparable and is_sign(unit) and is_sign(self.unit) else None
 
 
-POINT = NumberStyle(".", ",")
-COMMA = NumberStyle(",", ".")
-BARE_COMMA = NumberStyle(",", "")
-"""For a file with semicolons that has shown no point yet: one that turns up is not guessed at."""
+POINT, COMMA = NumberStyle("."), NumberStyle(",")
+
+
+def unit_of(cell: str) -> str | None:
+    """Empty for a bare number, and None for a cell that is no number."""
+    found = POINT.split(cell) or COMMA.split(cell)
+    return found[1] if found else None
 
 
 def _cast(cells: pa.Array, dtype: type[np.generic]) -> Vector | None:
@@ -71,7 +100,12 @@ def _cast(cells: pa.Array, dtype: type[np.generic]) -> Vector | None:
 
 
 def plain_key(array: pa.Array, style: NumberStyle, descending: bool) -> list[Column] | None:
-    """The key of cells that hold bare numbers and nothing else, found without Python."""
+    """The key of cells that hold bare numbers, or all end in the unit, found without Python."""
+    if not is_sign(style.unit):
+        if not pc.all(pc.ends_with(array, style.unit)).as_py():
+            return None
+        array = pc.binary_replace_slice(array, -len(style.unit.encode()), 2**31, "")
+        array = pc.ascii_rtrim(array.view(pa.large_string()), " ").view(arrow.BINARY)
     data, lengths = arrow.data_of(array), np.diff(arrow.offsets_of(array))
     if style.point != ".":
         if (data == ord(".")).any():

@@ -16,6 +16,7 @@ from localmr.options import (
 @dataclass(frozen=True)
 class TableOptions(Reading):
     top: int | None = option(None, whole(1, 2**62), "N", "keep each group's first N rows")
+    unique: bool = option(False, switch, "", "keep only the first of rows that are written alike")
     input_format: str | None = option(
         None,
         one_of("csv", "tsv", "jsonl", "parquet"),
@@ -28,7 +29,7 @@ class TableOptions(Reading):
     decimal: str | None = option(None, one_of(".", ","), "MARK", ". or , (default: detected)")
     date_order: str | None = option(
         None,
-        one_of("dmy", "mdy", "ymd"),
+        one_of("dmy", "mdy", "ymd", "my", "md"),
         "ORDER",
-        "dmy, mdy or ymd, for 03/04/20 (default: detected)",
+        "dmy, mdy or ymd, for 03/04/20; my or md, for Jan-05 (default: detected)",
     )

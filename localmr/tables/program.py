@@ -17,13 +17,18 @@ from localmr.errors import JobError
 from localmr.formats.splits import Split, read_pieces
 from localmr.meter import Meter
 from localmr.ordering import Ordering, Term
-from localmr.shuffle.block import KEY
+from localmr.shuffle.block import KEY, VALUE
 from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import Chunk, group_changes, rejoined
 from localmr.shuffle.limits import Limits
 from localmr.tables.keys import Key, Misfit
 from localmr.tables.options import TableOptions
 from localmr.tables.table import Table
+
+
+def _reversals(key: Key) -> list[bool]:
+    """A key of the table's own making is a flag for the missing values, and then the values."""
+    return key.reversals if isinstance(key, Key) else [False, key.request.descending]
 
 
 @dataclass(frozen=True)
@@ -33,16 +38,21 @@ class SortProgram:
     group_keys: int
     """How many of the first keys make the group."""
     top: int | None
+    unique: bool
 
     @classmethod
     def of(cls, table: Table, group_keys: int, options: TableOptions) -> SortProgram:
+        table.requests = [
+            request._replace(grouping=number < group_keys)
+            for number, request in enumerate(table.requests)
+        ]
         numbers = range(len(table.requests))
         keys = [table.key(number, options.decimal, options.date_order) for number in numbers]
-        return cls(table, keys, group_keys, options.top)
+        return cls(table, keys, group_keys, options.top, options.unique)
 
     @property
     def drops_rows(self) -> bool:
-        return self.top is not None
+        return self.top is not None or self.unique
 
     @property
     def combines(self) -> bool:
@@ -50,13 +60,13 @@ class SortProgram:
 
     @property
     def ordering(self) -> Ordering:
-        terms = []
-        for number, key in enumerate(self.keys):
-            still_to_reverse = key.request.descending and key.kind not in ("num", "date")
-            terms += [Term(2 * number), Term(2 * number + 1, still_to_reverse)]
-        if not self.top:
-            return Ordering(tuple(terms), tuple(terms), partition=None)
-        return Ordering(tuple(terms), tuple(terms[: 2 * self.group_keys]), partition=None)
+        reversals = [down for key in self.keys for down in _reversals(key)]
+        terms = tuple(Term(number, down) for number, down in enumerate(reversals))
+        return Ordering(terms, terms[: self._group_columns] if self.top else terms, partition=None)
+
+    @property
+    def _group_columns(self) -> int:
+        return sum(len(_reversals(key)) for key in self.keys[: self.group_keys])
 
     def map(self, split: Split, meter: Meter, limits: Limits, *, pairs: bool) -> Iterator[Column]:
         read = partial(self.table.read, step=max(64, min(1 << 20, limits.buffer // 16)))
@@ -68,7 +78,7 @@ class SortProgram:
                 ]
             except Misfit as misfit:
                 raise JobError(f"{batch.describe(misfit.row)}: {misfit.problem}") from None
-            yield tuples(tuples(*(column for pair in columns for column in pair)), rows.whole)
+            yield tuples(tuples(*(column for some in columns for column in some)), rows.whole)
 
     def _best(self, starts: Vector, count: int, seen: int) -> Vector:
         """Which of `count` sorted rows win, if the group before the first start has had `seen`."""
@@ -82,9 +92,15 @@ class SortProgram:
         block, heads, order = rejoined(chunks)
         keys = block.fields[KEY]
         assert isinstance(keys, Records) and order is not None
-        groups = tuples(*keys.fields[: 2 * self.group_keys], nones(len(keys)))
+        groups = tuples(*keys.fields[: self._group_columns], nones(len(keys)))
         begins = group_changes(tuples(groups.take(order.take(heads))), self.ordering)
-        yield block.take(order.take(self._best(heads[1:][begins], len(order), 0)))
+        starts = heads[1:][begins]
+        if self.unique:
+            from localmr.tables.unique import first_copies
+
+            kept = first_copies(block.fields[VALUE].take(order))
+            order, starts = order.take(kept), kept.searchsorted(starts)
+        yield block.take(order.take(self._best(starts, len(order), 0)))
 
     @contextmanager
     def combiner(self, meter: Meter, limits: Limits) -> Iterator[Combine | None]:
@@ -92,10 +108,16 @@ class SortProgram:
 
     def reduce(self, chunks: Iterator[Chunk], meter: Meter, limits: Limits) -> Iterator[Column]:
         seen = 0
-        for chunk in chunks:
-            rows, starts = chunk.values(), chunk.starts
+        sorted_rows: Iterator[tuple[Column, Vector]]
+        if self.unique:
+            from localmr.tables.unique import without_repeats
+
+            sorted_rows = without_repeats(chunks, limits.buffer // 4)
+        else:
+            sorted_rows = ((chunk.values(), chunk.starts) for chunk in chunks)
+        for rows, starts in sorted_rows:
             if self.top is not None:
-                rows = rows.take(self._best(starts, chunk.size, seen))
-                seen = chunk.size - (int(starts[-1]) if len(starts) else -seen)
+                count, rows = len(rows), rows.take(self._best(starts, len(rows), seen))
+                seen = count - (int(starts[-1]) if len(starts) else -seen)
             if len(rows):
                 yield rows

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,8 @@ from localmr.columns import arrow
 from localmr.columns.base import Column
 from localmr.columns.strings import Strings
 from localmr.formats.splits import Batch, Piece, Source, whole
-from localmr.tables.keys import Conventions, Key, Request, choose_key
+from localmr.tables.keys import Request
+from localmr.tables.readings import Conventions, choose_key
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,13 @@ class Table(ABC):
     def read(self, piece: Piece, step: int) -> Iterator[Batch[Rows]]:
         """About `step` bytes at a time."""
 
-    def key(self, number: int, decimal: str | None, date_order: str | None) -> Any:
-        def batches() -> Iterator[pa.Array]:
-            for piece in whole(self.sources):
-                yield from (batch.records.cells[number] for batch in self.read(piece, 1 << 18))
+    def _column_batches(self, number: int) -> Iterator[pa.Array]:
+        for piece in whole(self.sources):
+            yield from (batch.records.cells[number] for batch in self.read(piece, 1 << 18))
 
+    def key(self, number: int, decimal: str | None, date_order: str | None) -> Any:
         conventions = Conventions(self.separator, decimal, date_order)
-        key: Key = choose_key(self.requests[number], batches, conventions)
-        return key
+        return choose_key(self.requests[number], partial(self._column_batches, number), conventions)
 
 
 @dataclass(frozen=True)
