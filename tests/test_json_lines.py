@@ -81,6 +81,7 @@ def cells(content, column, step=1 << 20):
 def test_the_cells_of_sort_are_as_written_in_any_chunk(step):
     content = '{"k": 3.10}\n\n{"k": 1, "k": "\\u00e9"}\n{"K": NaN}\n{"k": null}\n{}\n{"k": 1e2}'
     assert cells(content, "k", step) == ["3.10", "é", "NaN", "", "", "1e2"]
+    assert cells('{"é": 1}\n{"É": 2}\n{"\\u00c9 ": 3}\n', "é", step) == ["1", "2", "3"]
     assert cells('{"k": 1, "K": 2}\n{"K": 3}\n', "k", step) == ["1", ""]
     assert cells('{"a\\"b": 1}\n', 'a"b', step) == ["1"]
 
@@ -89,8 +90,9 @@ def test_sort_finds_a_field_that_first_appears_late():
     assert cells('{"a": 1}\n' * 40_000 + '{"late": 2}\n', "late")[-2:] == ["", "2"]
 
 
-def test_sort_refuses_two_objects_on_one_line():
-    path = write("in.jsonl", '{"k": 1}\n' * 40_000 + '{"k": 3}{"k": 1}\n\n')
+@pytest.mark.parametrize("after", ["", "\n", '{"k":\n{}}\n'])
+def test_sort_refuses_two_objects_on_one_line(after):
+    path = write("in.jsonl", '{"k": 1}\n' * 40_000 + '{"k": 3}{"k": 1}\n' + after)
     assert "line 40001" in error_of(sort_table, path, "out", order_by="k", engine="inline")
     assert not Path("out").exists()
 

@@ -10,18 +10,20 @@ import functools
 import json
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from operator import attrgetter
 from typing import Any
 
 import msgspec
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from localmr.columns import arrow
+from localmr.columns.rows import loose_name
 from localmr.columns.scalars import TEXT
 from localmr.errors import JobError, brief
-from localmr.formats.lines import LF, Chunk
+from localmr.formats.lines import CR, LF, Chunk, line_ends
 
 Parsed = tuple[list[Any], Sequence[int]]
 """A value for each line that is not blank, and the positions of those lines in their chunk."""
@@ -46,7 +48,7 @@ def _python_value(chunk: Chunk, row: int, line: str) -> Any:
         cause = "nested too deeply" if isinstance(error, RecursionError) else str(error)
     raise JobError(
         f"{chunk.source.name}, line {chunk.line_of(row)}: not valid JSON ({cause}): {brief(line)}. "
-        "JSON Lines has one whole value on each line."
+        "JSON Lines has one whole value on each line; --skip-lines and --comment leave out others."
     )
 
 
@@ -104,16 +106,39 @@ def _refuse(line: bytes) -> Any:
 
 
 @functools.lru_cache(maxsize=16)
-def _picker(names: tuple[str, ...]) -> tuple[Any, Callable[[bytes], Any]]:
-    """A class with an attribute for each name (f0, f1...), and a function from a line to one."""
+def _picker(names: tuple[str, ...]) -> tuple[Any, Any]:
+    """A class with an attribute for each name (f0, f1...), and its decoder if there can be one."""
     attributes = {f"f{number}": name for number, name in enumerate(names)}
     layout = [(attribute, msgspec.Raw, ABSENT) for attribute in attributes]
     try:
         picked = msgspec.defstruct("Picked", layout, rename=attributes, gc=False)
-        return picked, msgspec.json.Decoder(picked).decode
+        return picked, msgspec.json.Decoder(picked)
     except ValueError:  # It takes no name that needs an escape.
-        picked = msgspec.defstruct("Picked", layout)
-        return picked, lambda line: picked(*_named(_decode_members(line), names))
+        return msgspec.defstruct("Picked", layout), None
+
+
+def _all_at_once(decoder: Any, data: bytes, bounds: arrow.Vector) -> list[Any]:
+    """Empty unless each line is one object that msgspec accepts.
+
+    `decode_lines` ignores where lines end. But `}` is never followed by `{` inside a value, so if
+    each line runs from `{` to `}`, then none holds less than one, and a count shows the rest.
+    """
+    codes = np.frombuffer(data, np.uint8)
+    last = bounds[1:] - 2
+    last -= codes[last] == CR
+    if (codes[bounds[:-1]] != ord("{")).any() or (codes[last] != ord("}")).any():
+        return []
+    try:
+        objects: list[Any] = decoder.decode_lines(data)
+    except _REFUSED:
+        return []
+    return objects if len(objects) == len(last) else []
+
+
+def _ended(data: bytes) -> bytes:
+    if data.endswith((b"\n", b"\r")):
+        return data
+    return data + (b"\r\n" if b"\r\n" in data else b"\n")
 
 
 def _named(found: dict[str, msgspec.Raw], names: Sequence[str]) -> list[msgspec.Raw]:
@@ -133,18 +158,24 @@ class Fields:
 
     def __init__(self, chunk: Chunk, names: Sequence[str]) -> None:
         self._chunk, self._names = chunk, tuple(dict.fromkeys(names))
-        data = chunk.utf8()
+        data = _ended(chunk.utf8())
+        bounds = np.append(0, np.flatnonzero(line_ends(data)) + 1)
+        self.lines = arrow.binary_array(bounds, data)
+        """Those that are not blank, with their ends."""
+        self.rows: Sequence[int] = range(len(self.lines))
         self._stands_in = b"N" in data and b"NaN" in data and _NAN_STAND_IN not in data
-        self._lines = (
-            data.replace(b"NaN", _NAN_STAND_IN) if self._stands_in else data
-        ).splitlines()
-        picked, fast = _picker(self._names)
-        self._picked, self.rows = _parse(
-            chunk,
-            self._lines,
-            _refuse if _has_overlong_number(data) else fast,
-            lambda *place: picked(*_named(self._sure_members(*place), self._names)),
-        )
+        data = data.replace(b"NaN", _NAN_STAND_IN) if self._stands_in else data
+        picked, decoder = _picker(self._names)
+        decoder = None if _has_overlong_number(data) else decoder
+        self._picked = _all_at_once(decoder, data, bounds) if decoder else []
+        if not self._picked:
+            self._picked, self.rows = _parse(
+                chunk,
+                data.splitlines(),
+                decoder.decode if decoder else _refuse,
+                lambda *place: picked(*_named(self._sure_members(*place), self._names)),
+            )
+            self.lines = arrow.take(self.lines, np.array(self.rows, int))
 
     def _sure_members(self, chunk: Chunk, row: int, line: str) -> dict[str, msgspec.Raw]:
         line = line.replace(_NAN_STAND_IN.decode(), "NaN") if self._stands_in else line
@@ -154,10 +185,23 @@ class Fields:
         """For each of `rows`; ABSENT where the object has no such key."""
         return list(map(attrgetter(f"f{self._names.index(name)}"), self._picked))
 
-    def members_at(self, positions: Sequence[int]) -> list[dict[str, msgspec.Raw]]:
-        """All the fields of some of `rows`."""
-        lines = [self._lines[self.rows[position]] for position in positions]
-        return _parse(self._chunk, lines, _decode_members, self._sure_members)[0]
+    def spelled_like(
+        self, name: str, positions: arrow.Vector
+    ) -> Iterator[tuple[int, str, msgspec.Raw]]:
+        """In some of `rows`, each key that is `name` but for case and spaces, with its value."""
+        name = loose_name(name)
+        words = (
+            " +".join(map(re.escape, name.split())) if name.isascii() and name.isprintable() else ""
+        )
+        # Only a line that may have such a key is parsed again: one with the words or an odd key.
+        pattern = rf'(?i)(" *{words} *|(\\.|[^ -~])[^"]*)"\s*:'
+        likely = pc.match_substring_regex(arrow.take(self.lines, positions), pattern)
+        positions = positions[arrow.to_numpy(likely, np.bool_)]
+        lines = arrow.take(self.lines, positions).to_pylist()
+        objects = _parse(self._chunk, lines, _decode_members, _python_members)[0]
+        if keys := {key for key in set().union(*objects) if loose_name(key) == name}:
+            for position, one in zip(positions.tolist(), objects, strict=True):
+                yield from ((position, key, one[key]) for key in one if key in keys)
 
     def cells(self, written: list[msgspec.Raw]) -> tuple[pa.Array, arrow.Vector]:
         """Values as cells of text, and where they are absent.
@@ -176,11 +220,18 @@ class Fields:
             strings = data
             if not quoted.all():
                 strings = _join_lines([written[row] for row in np.flatnonzero(quoted).tolist()])
-            texts = TEXT.encode(_PYTHON.decode(_as_array(strings)))
+            texts = TEXT.encode(_strings(strings))
+            if quoted.all():
+                return texts, first == LF
             places = np.where(quoted, len(cells) + quoted.cumsum() - 1, np.arange(len(cells)))
             cells = arrow.take(pa.concat_arrays([cells, texts]), places)
         return cells, first == LF
 
 
-def _as_array(lines: bytes) -> str:
-    return "[" + lines[:-1].replace(b"\n", b",").decode("utf-8", "surrogatepass") + "]"
+def _strings(lines: bytes) -> list[str]:
+    array = b"[%b]" % lines[:-1].replace(b"\n", b",")
+    try:
+        texts: list[str] = _decode(array)
+    except _REFUSED:
+        texts = _PYTHON.decode(array.decode("utf-8", "surrogatepass"))
+    return texts

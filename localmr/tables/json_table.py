@@ -9,14 +9,12 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from localmr.columns import arrow
 from localmr.columns.rows import loose_name
 from localmr.columns.scalars import BYTES
 from localmr.columns.strings import Strings
 from localmr.errors import UsageError
 from localmr.formats import json_lines
 from localmr.formats.documents import JsonLinesSource, place_of
-from localmr.formats.lines import Chunk, line_ends
 from localmr.formats.splits import Batch, Piece
 from localmr.tables.keys import Request, position_of
 from localmr.tables.table import Rows, Table
@@ -37,13 +35,6 @@ def _leading_lines(source: JsonLinesSource) -> list[bytes]:
             elif line.strip():
                 return lines[:count]
     return lines[:count]
-
-
-def _whole_lines(chunk: Chunk) -> Strings:
-    data = chunk.utf8()
-    data += b"" if data.endswith((b"\n", b"\r")) else b"\r\n" if b"\r\n" in data else b"\n"
-    bounds = np.append(0, np.flatnonzero(line_ends(data)) + 1)
-    return Strings(BYTES, arrow.binary_array(bounds, data))
 
 
 class JsonTable(Table):
@@ -92,15 +83,13 @@ class JsonTable(Table):
         """A line that lacks the key may spell it in another letter case."""
         written = fields.written(name)
         cells, absent = fields.cells(written)
-        positions = np.flatnonzero(absent).tolist()
-        objects = fields.members_at(positions)
-        others = set().union(*objects) - self._distinct
-        if spellings := {key for key in others if loose_name(key) == loose_name(name)}:
-            for position, one in zip(positions, objects, strict=True):
-                if key := next((key for key in one if key in spellings), None):
-                    written[position] = one[key]
-            cells = fields.cells(written)[0]
-        return cells
+        if not absent.any():
+            return cells
+        respelled = False
+        for position, key, value in fields.spelled_like(name, np.flatnonzero(absent)):
+            if key not in self._distinct:
+                written[position], respelled = value, True
+        return fields.cells(written)[0] if respelled else cells
 
     def _refuse_lost_comments(self, source: JsonLinesSource, piece: Piece) -> None:
         """The title is kept, but a comment among the rows has no place once they are sorted."""
@@ -122,9 +111,8 @@ class JsonTable(Table):
         if source.reading.comment and getattr(self, "must_keep_every_line", False):
             self._refuse_lost_comments(source, piece)
         for chunk in source.content_chunks(piece.start, piece.end, step):
-            fields, lines = json_lines.Fields(chunk, self._names), _whole_lines(chunk)
-            if len(fields.rows) < len(lines):
-                lines = lines.take(np.array(fields.rows, int))
+            fields = json_lines.Fields(chunk, self._names)
             if fields.rows:
-                rows = Rows(lines, [self._cells(fields, name) for name in self._names])
+                cells = [self._cells(fields, name) for name in self._names]
+                rows = Rows(Strings(BYTES, fields.lines), cells)
                 yield Batch(rows, partial(place_of, chunk, fields.rows), len(chunk.data))
