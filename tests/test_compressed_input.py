@@ -10,6 +10,8 @@ from support import error_of, write
 
 from localmr import Job, sort_table
 from localmr.formats.compression import CODECS, compressed, decompressed
+from localmr.streaming.inputs import RawSource
+from localmr.streaming.properties import Properties
 
 TEXT = b"".join(b"line %d\n" % number for number in range(3000))
 
@@ -57,6 +59,11 @@ def test_a_compressed_file_without_its_suffix(compress):
 def test_an_archive_is_not_text():
     path = write("in.txt", b"PK\x03\x04abc")
     assert "in.txt is compressed with zip" in error_of(read, path, encoding="latin-1")
+
+
+def test_streaming_refuses_what_hadoop_would_not_expand():
+    path = write("in.xz", lzma.compress(b"a\n"))
+    assert "in.xz is compressed with xz" in error_of(RawSource, path, Properties())
 
 
 def test_sort_writes_xz():

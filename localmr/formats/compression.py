@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from importlib import import_module
 from typing import Any, BinaryIO, NamedTuple
 
-_READ_BYTES = 128 << 10
+_READ_BYTES = 64 << 10
 _GZIP_HEADER, _EITHER_HEADER = 16 + zlib.MAX_WBITS, 32 + zlib.MAX_WBITS
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
 
@@ -18,7 +18,9 @@ class _Inflater:
     """zlib's decompressor, made to keep its unread input as the other codecs' do."""
 
     def __init__(self) -> None:
-        self._zlib = zlib.decompressobj(_EITHER_HEADER)
+        from zlib_ng import zlib_ng  # The same interface as zlib's, and faster.
+
+        self._zlib = zlib_ng.decompressobj(_EITHER_HEADER)
         self.needs_input, self.eof, self.unused_data = True, False, b""
 
     def decompress(self, data: bytes, max_length: int) -> bytes:

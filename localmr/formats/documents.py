@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
@@ -53,10 +53,12 @@ class JsonLinesSource(TextSource):
     def _describe(self, chunk: Chunk, rows: Sequence[int], position: int) -> str:
         return self.describe_line(chunk, rows[position])
 
-    def _objects(self, start: int, end: int) -> Iterator[tuple[Chunk, list[Any], Sequence[int]]]:
+    def _objects(
+        self, start: int, end: int, step: int
+    ) -> Iterator[tuple[Chunk, list[Any], Sequence[int]]]:
         from localmr.formats.json_lines import Fields
 
-        for chunk in self.content_chunks(start, end, TABLE_BYTES):
+        for chunk in self.content_chunks(start, end, step):
             values, rows = self._values(chunk)
             objects = json_columns.as_objects(values)
             if self._as_text and all(type(value) is dict for value in values):
@@ -69,26 +71,30 @@ class JsonLinesSource(TextSource):
             if objects:
                 yield chunk, objects, rows
 
-    @staticmethod
-    def settle_columns(sources: Sequence[JsonLinesSource]) -> None:
-        """Give all their tables the same columns and types, which takes a pass over every line."""
-        shape = json_columns.Shape()
-        for source in sources:
-            for chunk, objects, rows in source._objects(0, source.size):
-                shape.widen(objects, partial(place_of, chunk, rows))
-        types = shape.types()
-        for source in sources:
-            names = source.reading.input_columns or types
-            source._types = {name: types.get(name, pa.null()) for name in names}
-
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
         if self._types is None:
-            self.settle_columns([self])
+            settle_json_columns([self])
         types = self._types or {}
-        for chunk, objects, rows in self._objects(start, end):
+        for chunk, objects, rows in self._objects(start, end, TABLE_BYTES):
             where = partial(place_of, chunk, rows)
             table = json_columns.table_of(objects, types, where)
             yield Batch(table, partial(self._describe, chunk, rows), len(chunk.data))
+
+
+def settle_json_columns(sources: Iterable[Source]) -> None:
+    """Give the tables of those that are JSON Lines the same columns and types.
+
+    That takes a pass over every line, so it is best done once, before the sources go to tasks.
+    """
+    files = [source for source in sources if isinstance(source, JsonLinesSource)]
+    shape = json_columns.Shape()
+    for source in files:
+        for chunk, objects, rows in source._objects(0, source.size, CHUNK_BYTES):
+            shape.widen(objects, partial(place_of, chunk, rows))
+    types = shape.types()
+    for source in files:
+        names = source.reading.input_columns or types
+        source._types = {name: types.get(name, pa.null()) for name in names}
 
 
 class WholeFileSource(TextSource):
