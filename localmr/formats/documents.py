@@ -93,7 +93,8 @@ def settle_json_columns(sources: Iterable[Source]) -> None:
             shape.widen(objects, partial(place_of, chunk, rows))
     types = shape.types()
     for source in files:
-        names = source.reading.input_columns or types
+        declared = [field.name for field in source.reading.input_schema or ()]
+        names = source.reading.input_columns or [*types, *declared]
         source._types = {name: types.get(name, pa.null()) for name in names}
 
 
