@@ -87,7 +87,7 @@ def _sort(
         plain = replace(encoding, name="utf-8") if encoding.is_utf8 else encoding
         contents = _contents(parts)
         contents = contents if as_written else transcoded(whole_lines(contents), plain)
-        write_bytes(whole_file, contents, codec and codec.replace("bz2", "bzip2"))
+        write_bytes(whole_file, contents, codec)
     return whole_file
 
 
