@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from localmr.errors import UsageError, brief
-from localmr.formats.choice import file_source
+from localmr.formats.choice import file_sources, input_format, refuse_unused
 from localmr.formats.objects import item_source
 from localmr.formats.paths import list_inputs, rereadable, shown_name
 from localmr.formats.splits import Source
@@ -52,20 +52,30 @@ class Inputs:
     def files(self) -> list[Path]:
         return [file for files in self._files.values() for file in files]
 
-    def _open(self, label: str | None, formats: Formats, workspace: Workspace) -> Iterator[Source]:
+    def _open(
+        self, label: str | None, kind: str, formats: Formats, workspace: Workspace
+    ) -> list[Source]:
         if label not in self._files:
-            yield item_source(self._given[label], label or "the input", workspace.new_path("items"))
-        for file in self._files.get(label, ()):
-            path = rereadable(file, workspace.new_path("input"))
-            yield file_source(path, shown_name(file), label, formats)
+            spool = workspace.new_path("items")
+            return [item_source(self._given[label], label or "the input", spool, formats)]
+        files = [
+            (rereadable(file, workspace.new_path("input")), shown_name(file))
+            for file in self._files[label]
+        ]
+        return file_sources(files, kind, formats)
 
     def sources(self, formats: Formats, workspace: Workspace) -> list[Source]:
         if unknown := set(formats.input_format) - {None, *self._given}:
             raise UsageError(f"--input-format names {unknown.pop()!r}, which is no input's label")
         if self._sources is None:  # Standard input and generators can be opened only once.
+            kinds = {
+                label: input_format(files, label, formats) for label, files in self._files.items()
+            }
+            if len(kinds) == len(self._given):
+                refuse_unused(formats, kinds.values())
             self._sources = []
             for label in self._given:
-                for source in self._open(label, formats, workspace):
+                for source in self._open(label, kinds.get(label, "objects"), formats, workspace):
                     source.label = label
                     self._sources.append(source)
         return self._sources

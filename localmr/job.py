@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from localmr.cluster.history import Observer
 from localmr.errors import UsageError, brief, without_engine_frames
-from localmr.formats.choice import output_format
+from localmr.formats.choice import keeping_types, output_format
 from localmr.formats.console import print_parts
 from localmr.formats.objects import RowFiles, RowFileSource, read_rows
 from localmr.formats.paths import PathLike, output_path
@@ -41,6 +42,9 @@ class Pipeline:
             raise UsageError(f"then() takes a Job, not {brief(following)}")
         if None not in following.jobs[0].program.mappers:
             raise UsageError("only the first job of a pipeline can have several inputs")
+        reading = following.jobs[0].formats
+        if reading.input_columns or reading.input_schema:
+            raise UsageError("only the first job of a pipeline has input_columns or input_schema")
         return Pipeline(self.jobs + following.jobs, self.name)
 
     @without_engine_frames
@@ -59,16 +63,22 @@ class Pipeline:
         """
         refuse_unknown(options, Options, Formats)
         inputs = Inputs(input, self.jobs[0].program.mappers, paths=True)
-        writer = output_format(updated(self.jobs[-1].formats, options))
+        formats = updated(self.jobs[-1].formats, options)
+        writer, typed = output_format(formats), formats.output_format == "parquet"
         target = output_path(output)
         settings = updated(Options(), options)
         with running(self.name or "job", settings, target, inputs.files, observer) as runner:
+            if typed:
+                reading = updated(self.jobs[0].formats, options)
+                between = [job.formats.output_schema for job in self.jobs[:-1]]
+                sources = inputs.sources(reading, runner.workspace)
+                writer = keeping_types(writer, sources, [reading.input_schema, *between])
             if target is not None:
-                self.run_stages(runner, inputs, options, writer)
+                self.run_stages(runner, inputs, options, writer, typed)
             elif writer.concatenates:
                 print_parts(self.run_stages(runner, inputs, options, writer))
             else:
-                parts = self.run_stages(runner, inputs, options, RowFiles())
+                parts = self.run_stages(runner, inputs, options, RowFiles(), typed)
                 whole_output = runner.workspace.new_path("output")
                 writer.write(whole_output, read_rows(parts))
                 print_parts([whole_output])
@@ -87,8 +97,14 @@ class Pipeline:
             return rows
 
     def run_stages(
-        self, runner: Runner, inputs: Inputs, options: Mapping[str, Any], writer: OutputFormat
+        self,
+        runner: Runner,
+        inputs: Inputs,
+        options: Mapping[str, Any],
+        writer: OutputFormat,
+        typed: bool = False,
     ) -> list[Path]:
+        """With `typed`, the last rows are bound for a format that has Arrow's types."""
         sources = inputs.sources(updated(self.jobs[0].formats, options), runner.workspace)
         asked = runner.options.reduces
         parts: list[Path] = []
@@ -98,7 +114,7 @@ class Pipeline:
             reduces = next(choice for choice in choices if choice is not None)
             consumed, splits = parts, runner.splits(sources)
             parts = runner.run_stage(
-                job.program,
+                _staying_in_arrow(job.program) if last and typed else job.program,
                 job.ordering,
                 splits,
                 reduces,
@@ -169,6 +185,17 @@ class Job(Pipeline):
         self.reduces = None if reduces is None else converted("reduces", reduces, whole(0))
         refuse_unknown(formats, Formats)
         self.formats = updated(Formats(), formats)
+
+
+def _staying_in_arrow(program: PythonProgram) -> PythonProgram:
+    """If no function reads what a batch mapper returns, that can keep its exact types."""
+    if program.reducer is not None or program.combines:
+        return program
+    mappers = {
+        label: mapper.staying_in_arrow() if isinstance(mapper, BatchMapper) else mapper
+        for label, mapper in program.mappers.items()
+    }
+    return replace(program, mappers=mappers)
 
 
 def _names_of_a_bare_key(mappers: Iterable[Any]) -> set[int | str]:

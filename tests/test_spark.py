@@ -325,3 +325,22 @@ def test_the_callers_job_group_reaches_spark(spark):
     finally:
         context._jsc.clearJobGroup()
     assert context.statusTracker().getJobIdsForGroup("nightly")
+
+
+@needs_java
+def test_spark_reads_back_the_parquet_that_it_wrote(spark):
+    frame = spark.sql(
+        """select cast(2 - id as smallint) id, timestamp'9999-12-30 01:02:03.000004' until,
+        timestamp_ntz'2020-01-01 00:00:00' wall, cast(1.5 as decimal(9, 2)) price,
+        map('a', cast(0.1 as float)) m, named_struct('days', array(date'2020-01-01')) s,
+        interval 3 days span, concat('San José ', id) city from range(0, 2, 1, 1)"""
+    )
+    frame.write.partitionBy("city").parquet(os.path.abspath("in"))
+    job = Job(lambda row: [(row["id"], row)], lambda _, rows: rows, output_format="parquet")
+    job.run("in", "job", engine="inline")
+    sort_table("in", "sorted.parquet", order_by="id", engine="inline")
+    written = spark.read.parquet(os.path.abspath("in"))
+    expected = sorted(written.collect())
+    for path in ("job", "sorted.parquet"):
+        found = spark.read.parquet(os.path.abspath(path))
+        assert (found.schema, found.collect()) == (written.schema, expected)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from localmr.columns.arrow import Vector
 from localmr.columns.layouts import Layout
 from localmr.columns.scalars import Kind
 
+if TYPE_CHECKING:
+    from localmr.columns.arrow_column import ArrowShape
+
 
 class Column(ABC):
-    shape: Kind | Layout | None
+    shape: Kind | Layout | ArrowShape | None
     """Columns of one shape can be joined end to end. None for `Mixed` and `Bundles`."""
 
     @abstractmethod

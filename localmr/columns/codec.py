@@ -10,6 +10,7 @@ import numpy as np
 
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
+from localmr.columns.arrow_column import ArrowColumn, unpack_arrow
 from localmr.columns.base import Column
 from localmr.columns.bundles import Bundles
 from localmr.columns.class_tokens import class_token, find_class
@@ -57,6 +58,8 @@ class _Packer:
             return ["mixed", list(map(self.describe, column.alternatives)), self._span(column.tags)]
         if isinstance(column, Bundles):
             return ["bundles", [self.describe(column.values)], self._vector(column.counts)]
+        if isinstance(column, ArrowColumn):
+            return ["arrow", self._span(np.frombuffer(column.packed(), np.uint8))]
         assert isinstance(column, Records)
         fields = list(map(self.describe, column.fields))
         if column.shape.cls is tuple:
@@ -89,6 +92,8 @@ class _Unpacker:
         name, content, *rest = description
         if kind := (name == "pickle" and self._inert_pickles) or KIND_BY_NAME.get(name):
             return self._leaf(kind, content, *rest)
+        if name == "arrow":
+            return unpack_arrow(self._content[slice(*content)])
         parts: list[Any] = list(map(self.rebuild, content))
         if name == "coded":
             return Coded(parts[0], self._vector(*rest[0]).astype(np.int32))

@@ -10,6 +10,7 @@ import numpy as np
 
 from localmr.caching import cached_property
 from localmr.columns.arrow import Vector
+from localmr.columns.arrow_column import ArrowColumn, concat_arrow
 from localmr.columns.base import Column
 from localmr.columns.layouts import Layout, tuple_layout
 from localmr.columns.scalars import BOOL, FLOAT, INT, KINDS_BY_TYPE, NONE, PICKLE, Kind
@@ -221,6 +222,8 @@ def concat(columns: Sequence[Column]) -> Column:
             if all(column.is_constant and column.values[0] == value for column in alike):
                 return constant(first.shape, value, sum(map(len, alike)))
         return Numbers(first.shape, np.concatenate([column.values for column in alike]))
+    if isinstance(first, ArrowColumn):
+        return concat_arrow(alike)
     return concat_strings(alike) if isinstance(first, Strings) else concat_records(alike)
 
 

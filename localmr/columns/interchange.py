@@ -9,12 +9,24 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from localmr.columns import arrow
+from localmr.columns.arrow_column import beyond_python, python_values
 from localmr.columns.base import Column
 from localmr.columns.collector import column_of
 from localmr.columns.column import Numbers, Records, mix, nones
 from localmr.columns.layouts import Layout
 from localmr.columns.rows import fields_class
-from localmr.columns.scalars import BOOL, BYTES, DATE, DATETIME, EPOCH, FLOAT, INT, TEXT
+from localmr.columns.scalars import (
+    BOOL,
+    BYTES,
+    DATE,
+    DATETIME,
+    EPOCH,
+    FLOAT,
+    INT,
+    NONE,
+    TEXT,
+    UTC_DATETIME,
+)
 from localmr.columns.strings import Strings
 
 _types = pa.types
@@ -40,12 +52,12 @@ def _typed(array: pa.Array) -> Column | None:
 
 
 def from_arrow(array: pa.Array) -> Column:
-    """The same values as `array.to_pylist()`."""
+    """The same values as `python_values(array)`."""
     if _types.is_dictionary(array.type):
         array = array.dictionary_decode()
-    column = _typed(array)
+    column = _typed(array) if beyond_python(array) is None else None
     if column is None:
-        return column_of(array.to_pylist())
+        return column_of(python_values(array))
     if not array.null_count:
         return column
     missing = arrow.to_numpy(pc.is_null(array), np.bool_)
@@ -53,12 +65,19 @@ def from_arrow(array: pa.Array) -> Column:
     return mix(missing.view(np.uint8), [present, nones(array.null_count)])
 
 
-def to_arrow(column: Column) -> pa.Array:
+def to_arrow(column: Column) -> pa.Array | None:
+    """None if that would take Python objects."""
     if isinstance(column, Numbers) and column.shape in (INT, FLOAT, BOOL):
         return arrow.from_numpy(column.values)
     if isinstance(column, Strings) and column.shape in (TEXT, BYTES):
         return column.array.cast(pa.string() if column.shape is TEXT else pa.binary())
-    return pa.array(column.tolist())
+    if isinstance(column, Numbers) and column.shape is DATE:
+        days = (column.values - EPOCH.toordinal()).astype(np.int32)
+        return arrow.from_numpy(days).view(pa.date32())
+    if isinstance(column, Numbers) and column.shape in (DATETIME, UTC_DATETIME):
+        zone = None if column.shape is DATETIME else "UTC"
+        return arrow.from_numpy(column.values).view(pa.timestamp("us", zone))
+    return pa.nulls(len(column)) if column.shape is NONE else None
 
 
 def named_fields(names: Sequence[str], fields: Sequence[Column]) -> Records:

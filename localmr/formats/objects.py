@@ -12,9 +12,10 @@ import pyarrow as pa
 
 from localmr.columns.base import Column
 from localmr.columns.collector import Collector
-from localmr.errors import blaming, brief
+from localmr.errors import UsageError, blaming, brief
 from localmr.formats.batch_rows import MAX_BATCH_ROWS, rows_that_fit, string_leaves
 from localmr.formats.splits import Batch, Source, rows_of_tables
+from localmr.options import Reading
 from localmr.shuffle.frames import HEADER_SIZE, file_fetch, payload_size, read_columns
 from localmr.shuffle.spill import SpillWriter, open_spill
 
@@ -46,7 +47,20 @@ class SequenceSource(Source):
 class TableSource(SequenceSource):
     """An Arrow table, whose records are dicts."""
 
+    def __init__(self, table: pa.Table, name: str, reading: Reading | None = None) -> None:
+        self._schema = reading.input_schema if reading else None
+        if reading and (reading.input_columns or self._schema):
+            from localmr.formats.schemas import require_columns
+
+            names = table.schema.names
+            require_columns("input_schema", self._schema.names if self._schema else (), names, name)
+            require_columns("input_columns", reading.input_columns or (), names, name)
+            table = table.select(list(dict.fromkeys(reading.input_columns or names)))
+        super().__init__(table, name)
+
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
+        from localmr.formats.typed_input import typed_batch
+
         table: pa.Table = self._items
         for whole in filter(len, table[start:end].to_batches(MAX_BATCH_ROWS)):
             rows = len(whole)
@@ -55,7 +69,8 @@ class TableSource(SequenceSource):
                     rows = rows_that_fit(strings, len(whole), rows)
             for first in range(0, len(whole), rows):
                 batch = whole[first : first + rows]
-                yield Batch(batch, partial(self._describe, start), len(batch))
+                described = Batch(batch, partial(self._describe, start), len(batch))
+                yield typed_batch(described, self._schema)
                 start += len(batch)
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
@@ -125,10 +140,12 @@ def read_rows(parts: Iterable[Path]) -> Iterator[Column]:
         yield from source.columns(0, source.size)
 
 
-def item_source(items: Iterable[Any], name: str, spool: Path) -> Source:
+def item_source(items: Iterable[Any], name: str, spool: Path, reading: Reading) -> Source:
     """One-shot iterables go to disk, so that a retried task can read them again."""
     if hasattr(items, "__arrow_c_stream__") and not hasattr(items, "dtype"):
-        return TableSource(pa.table(items), name)
+        return TableSource(pa.table(items), name, reading)
+    if reading.input_columns or reading.input_schema:
+        raise UsageError(f"input_columns and input_schema are for tables, and {name} is not one")
     if isinstance(items, list | tuple | range):
         return SequenceSource(items, name)
 

@@ -57,12 +57,15 @@ class Source(ABC):
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
         """The same records as Arrow batches."""
         for batch in self.records(start, end):
-            try:
-                if batch.records:
-                    yield Batch(self._table(batch.records), batch.describe, batch.size)
-            except (ValueError, TypeError, OverflowError) as error:
-                where = batch.describe(0)
-                raise JobError(f"the records that begin {where} fit no table: {error}") from None
+            if batch.records:
+                yield self.as_table(batch)
+
+    def as_table(self, batch: Batch[list[Any]]) -> Batch[pa.RecordBatch]:
+        try:
+            return Batch(self._table(batch.records), batch.describe, batch.size)
+        except (ValueError, TypeError, OverflowError) as error:
+            where = batch.describe(0)
+            raise JobError(f"the records that begin {where} fit no table: {error}") from None
 
     def _table(self, records: list[Any]) -> pa.RecordBatch:
         first = records[0]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from localmr.columns.arrow_column import ArrowColumn
 from localmr.columns.base import Column
 from localmr.columns.column import nones, tuples
 from localmr.columns.interchange import from_arrow, named_fields
@@ -17,8 +19,10 @@ from localmr.meter import Meter
 from localmr.ordering import require_function
 
 
-def _one_or_tuple(batch: pa.RecordBatch, names: Sequence[str]) -> Column:
-    fields = [from_arrow(batch.column(name)) for name in names]
+def _one_or_tuple(
+    batch: pa.RecordBatch, names: Sequence[str], hold: Callable[[pa.Array], Column]
+) -> Column:
+    fields = [hold(batch.column(name)) for name in names]
     if len(fields) > 1:
         return named_fields(names, fields)
     return fields[0] if fields else nones(len(batch))
@@ -40,9 +44,16 @@ class BatchMapper:
     ) -> None:
         require_function("a BatchMapper's function", function, "batch")
         self.function = function
+        self._hold: Callable[[pa.Array], Column] = from_arrow
         self.key = [key] if isinstance(key, str) else list(key)
         if not all(isinstance(name, str) for name in self.key):
             raise UsageError(f"a BatchMapper's key is a list of column names, not {brief(key)}")
+
+    def staying_in_arrow(self) -> BatchMapper:
+        """The same mapper, with its values left as the arrays that it returned."""
+        twin = copy.copy(self)
+        twin._hold = ArrowColumn
+        return twin
 
     def _columns(self, result: Any, pairs: bool) -> Iterator[Column]:
         if result is None:
@@ -59,9 +70,10 @@ class BatchMapper:
                 )
             if pairs:
                 values = [name for name in names if name not in self.key]
-                yield tuples(_one_or_tuple(batch, self.key), _one_or_tuple(batch, values))
+                keys = _one_or_tuple(batch, self.key, from_arrow)
+                yield tuples(keys, _one_or_tuple(batch, values, self._hold))
             elif names:
-                yield named_fields(names, list(map(from_arrow, batch.columns)))
+                yield named_fields(names, list(map(self._hold, batch.columns)))
 
     def map_pieces(self, pieces: Sequence[Piece], meter: Meter, pairs: bool) -> Iterator[Column]:
         if pairs and not self.key:

@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from localmr.columns.arrow_column import ArrowColumn
 from localmr.columns.base import Column
 from localmr.columns.column import Mixed, Numbers, Records
-from localmr.columns.scalars import BOOL, FLOAT, INT, NONE, PICKLE
+from localmr.columns.scalars import BOOL, BYTES, FLOAT, INT, NONE, PICKLE
 from localmr.columns.strings import Strings
 from localmr.keys.natural import compared_fields, is_ordered_as, registered_comparator
 from localmr.ordering import ColumnComparator
@@ -99,6 +100,8 @@ def identity_leaves(column: Column) -> Iterator[Numbers | Strings]:
         yield Numbers(INT, column.tags)
         for tag in range(len(column.alternatives)):
             yield from identity_leaves(_filled(column, tag))
+    elif isinstance(column, ArrowColumn):
+        yield Strings(BYTES, column.identities())
     elif isinstance(column, Numbers) and column.shape is FLOAT:
         yield Numbers(INT, column.values.view(np.int64))
     else:
