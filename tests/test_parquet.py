@@ -70,11 +70,11 @@ def test_columns_in_folder_names():
         {"id": 1, "city": None, "zip": "12", "n": -3, "day": date(2020, 1, 3)},
     ]
     folder = Path("run=3/in")
-    assert records.collect(folder, **INLINE) == expected[::-1]
+    assert records.collect(folder, **INLINE) == expected
     sort_table(folder, "out.parquet", order_by="n:desc", **INLINE)
     assert pq.read_table("out.parquet").to_pylist() == expected
     chosen = records.collect(folder, input_columns="zip", input_schema="zip:int8", **INLINE)
-    assert chosen == [{"zip": 12}, {"zip": 7}]
+    assert chosen == [{"zip": 7}, {"zip": 12}]
     write("run=3/in/notes.txt", "a")
     assert "notes.txt is not" in error_of(records.collect, folder, **INLINE)
 

@@ -169,7 +169,8 @@ def test_duckdb_reads_back_what_it_wrote():
     duckdb.sql(
         """copy (select (3 - n)::tinyint id, uuid() u, to_months(n::int) + interval 2 second span,
         '{"a": 1}'::json j, timetz '01:02:03+00' zoned, time '01:02:03' clock, now() seen,
-        '2020-01-01 00:00:00.000000001'::timestamp_ns fine, map {'a': n::int} m, 1.5::decimal(4, 1) d,
+        '2020-01-01 00:00:00.000000001'::timestamp_ns fine, map {'a': n::int} m,
+        1.5::decimal(4, 1) d,
         {'u': uuid(), 'spans': [interval 1 day]} s, 'infinity'::date until, 0.1::float f,
         '-infinity'::timestamp since, 18446744073709551615::ubigint big from range(3) t(n))
         to 'in.parquet'"""

@@ -114,7 +114,7 @@ class ParquetTable(Table):
 
     def _is_parsed(self, number: int) -> bool:
         is_text = family(self._field(number).type) == "text" and self._levels(number) is None
-        return is_text or self.requests[number].kind not in (None, "num", "date")
+        return is_text or self.requests[number].kind == "text"
 
     def key(self, number: int, decimal: str | None, date_order: str | None) -> Any:
         if self._is_parsed(number):
