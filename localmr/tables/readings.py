@@ -19,12 +19,14 @@ from localmr.columns.strings import Strings
 from localmr.errors import JobError, brief
 from localmr.formats.missing import missing_cells
 from localmr.tables.keys import Key, Request, parse
-from localmr.tables.numbers import COMMA, POINT, NumberStyle, is_sign, unit_of
+from localmr.tables.numbers import NumberStyle, is_sign, unit_of
 from localmr.tables.text import matching, natural_bytes
 
 Batches = Callable[[], Iterable[pa.Array]]
 _ENOUGH_CELLS = 1000
+_FEW_CELLS = 100
 _SAMPLED_BATCHES = 2
+_BARE = re.compile(r"-?\d+\.?\d*")
 _EITHER_MARK = r"\D*[1-9]\d{0,2}[.,]\d{3}\D*"
 _NUMBERS_IN_PARTS = r"[v<>~]? ?\d++(?: ?[a-z]{1,3})?(?:\W+\d++(?: ?[a-z]{1,3})?)*\+?|(?:\d+[hms])+"
 _VERSION = r"(?:0|[1-9]\d{0,8})(?:\.(?:0|[1-9]\d{0,8}))+"
@@ -90,7 +92,7 @@ def _tally(cells: pa.Array) -> Counter[str]:
 
 def _examples(cells: pa.Array, wanted: arrow.Vector) -> list[str]:
     distinct = Strings(TEXT, arrow.take(cells, np.flatnonzero(wanted))).dictionary[0]
-    return distinct.slice(0, _ENOUGH_CELLS).tolist()
+    return distinct.slice(0, _FEW_CELLS).tolist()
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class OpenMark:
             either, unmarked = matching(cells, _EITHER_MARK), matching(cells, "[^.,]*")
             telling = _examples(cells, ~either & ~unmarked)
             lead = _fitting(telling, point) - _fitting(telling, comma)
-            for cell in _examples(cells, either)[:50] + _examples(cells, unmarked)[:50]:
+            for cell in _examples(cells, either) + _examples(cells, unmarked):
                 # Only 0 and 1 come before 1.200 either way.
                 if {parse(cell, point), parse(cell, comma)} - {None, 0, 1}:
                     doubts.setdefault("." * ("." in cell) + "," * ("," in cell), cell)
@@ -138,7 +140,8 @@ class OpenMark:
 
 
 def _number_key(key: Key, sample: list[str], batches: Batches, conventions: Conventions) -> Key:
-    cells, point, comma = sample[:_ENOUGH_CELLS], key.style, replace(key.style, point=",")
+    point, comma = key.style, replace(key.style, point=",")
+    cells = list(islice(filter(re.compile("[.,]").search, sample), _FEW_CELLS))
     if conventions.decimal:
         return replace(key, style=replace(point, point=conventions.decimal))
     if lead := _fitting(cells, point) - _fitting(cells, comma):
@@ -160,7 +163,7 @@ def _date_reading(
         if open_cells := [cell for cell in cells if re.fullmatch(pattern, cell.strip(), re.I)]:
             break
     else:
-        return given or ""
+        return given if given in ("dmy", "mdy", "ymd") else ""
     if given in ways:
         return given
     if request.kind and "hours" in ways:
@@ -206,23 +209,24 @@ def choose_key(request: Request, batches: Batches, conventions: Conventions) -> 
         return key
     if request.kind == "duration":
         return replace(key, kind="date", reading="minutes")
-    tallies = filter(None, map(_tally, batches()))
-    first = sum(islice(tallies, _SAMPLED_BATCHES), Counter[str]())
+    filled = (cells for cells in batches() if not missing_cells(cells).all())
+    first = _tally(pa.concat_arrays([TEXT.encode([]), *islice(filled, _SAMPLED_BATCHES)]))
     sample = [cell for cell, _ in first.most_common()]
-    cells, later = sample[:_ENOUGH_CELLS], chain([sample[_ENOUGH_CELLS:]], map(list, tallies))
+    cells = sample[:_ENOUGH_CELLS]
+    later = chain([sample[_ENOUGH_CELLS:]], map(list, map(_tally, filled)))
 
     def most(fits: Callable[[str], object]) -> bool:
-        return 2 * sum(first[cell] for cell in cells if fits(cell)) > sum(map(first.get, cells))  # type: ignore[arg-type]
+        return sum(first[cell] if fits(cell) else -first[cell] for cell in cells) > 0
 
     def is_date(cell: str) -> bool:
         ways = ("dmy", "mdy", "ymd", "my", "md", "minutes")
         # Unless the user says otherwise, 20200105 is a number.
-        return not re.fullmatch(r"\D*|[-\d]?[\d ]*\.?\d*", cell) and any(
+        return not re.fullmatch(r"\D*|\w{18,}|[-\d]?[\d ]*\.?\d*", cell) and any(
             parse(cell, way) is not None for way in ways
         )
 
     def is_number(cell: str) -> bool:
-        return POINT.split(cell) is not None or COMMA.split(cell) is not None
+        return bool(_BARE.fullmatch(cell)) or unit_of(cell) is not None
 
     if request.kind == "date" or (not request.kind and most(is_date)):
         reading = _date_reading(request, cells, later, conventions.date_order)
