@@ -85,7 +85,8 @@ def test_rows_are_written_exactly_as_they_were():
     rows = ['"b",007, x \r\n', 'a,"1.50","two\nlines"\r\n', "c,+2e0\r\n", "d,3,4,5\r\n"]
     content = "\ufeffName, Size ,note\r\n" + "".join(rows)[:-2]
     expected = "\ufeffName, Size ,note\r\n" + "".join(rows[1:] + rows[:1])
-    assert sorted_text(content, order_by="SIZE") == sorted_text(content, order_by=2) == expected
+    for column in ("SIZE", 2):
+        assert sorted_text(content, order_by=column, ragged=True) == expected
 
 
 @pytest.mark.parametrize(
@@ -211,7 +212,7 @@ def test_a_late_cell_that_does_not_fit(cell, cure):
     "content",
     [
         "Air quality\n\ncity,aqi\nb,10\n,\n\na,9\n",
-        'Air quality,2020\ncity,aqi\nb,10\n \n"",""\na,9',
+        "Air quality,\ncity,aqi\nb,10\n \n , \na,9",
         "sep=,\ncity,aqi\nb,10\na,9\n",
     ],
 )

@@ -24,6 +24,7 @@ _FORMAT_BY_SUFFIX = {
     **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     **dict.fromkeys(SPREADSHEETS, "a spreadsheet"),
+    **dict.fromkeys((".zip", ".7z", ".lz4", ".rar"), "an archive"),
 }
 
 
