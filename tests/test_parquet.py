@@ -193,3 +193,20 @@ def test_plain_jobs_do_not_import_pandas():
         localmr.sort_table("in.parquet", "out.parquet", order_by=["n", "s"], engine="inline")
         assert "pandas" not in sys.modules"""
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_decimals_and_floats_meet_by_their_digits():
+    schema = "a:decimal(9,2),b:float64"
+    write_rows([(19.99, Decimal("19.99"))], "parquet", output_schema=schema, engine="inline")
+    assert pq.read_table("out").to_pylist() == [{"a": Decimal("19.99"), "b": 19.99}]
+
+
+def test_a_decimal_type_does_not_depend_on_the_splits():
+    rows = [(Decimal("0.001"),), (Decimal(100),), (3,)]
+    results = (write_rows(rows, "parquet", maps=maps, engine="inline") for maps in (1, 2, 3))
+    assert len({pq.read_schema(result.parts[0]) for result in results}) == 1
+
+
+def test_two_columns_of_one_name_are_not_merged():
+    pq.write_table(pa.table([[1], [2]], ["a", "a"]), "in.parquet")
+    assert "have one name" in error_of(records.collect, Path("in.parquet"), engine="inline")

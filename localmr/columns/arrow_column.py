@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, time
+from functools import total_ordering
 from itertools import pairwise
 from typing import Any
 
@@ -121,8 +122,9 @@ def python_values(array: pa.Array) -> list[Any]:
     return [None if gone else row for row, gone in zip(rows, nesting.missing(array), strict=True)]
 
 
+@total_ordering
 class ExactValue:
-    """A date or time that `datetime` cannot hold. It can be passed on, grouped by and printed."""
+    """A date or time that `datetime` cannot hold. It can be passed on, compared and printed."""
 
     def __init__(self, array: pa.Array) -> None:
         self.array = array
@@ -132,6 +134,16 @@ class ExactValue:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ExactValue) and self._key() == other._key()
+
+    def __lt__(self, other: object) -> bool:
+        kind, ticks = self._key()
+        if isinstance(other, ExactValue) and other._key()[0] == kind:
+            return ticks < other._key()[1]
+        if isinstance(other, time) and _types.is_time(kind):
+            return bool(self.array[0].as_py() < other)
+        if isinstance(other, date) and not _types.is_time(kind):
+            return ticks < 0
+        return NotImplemented
 
     def __hash__(self) -> int:
         return hash(self._key()[1])
@@ -153,10 +165,12 @@ def _row_bytes(array: pa.Array) -> Vector | int:
         total: Vector | int = sum(_row_bytes(array.field(at)) for at in range(kind.num_fields))
         return total
     if _types.is_nested(kind):
-        each, sizes = sum(map(_row_bytes, nesting.children(array))), nesting.counts(array)
+        each: Vector | int = sum(map(_row_bytes, nesting.children(array)))
+        sizes = nesting.counts(array)
         if isinstance(each, int):
             return sizes * each + 8
-        return np.diff(arrow.bounds_of(each).take(arrow.bounds_of(sizes))) + 8
+        ends: Vector = arrow.bounds_of(each).take(arrow.bounds_of(sizes))
+        return np.diff(ends) + 8
     if kind.num_buffers > 2 or kind in (pa.string_view(), pa.binary_view()):
         return np.diff(arrow.offsets_of(array.cast(arrow.BINARY))) + 8
     return 1 if _types.is_null(kind) else max(1, int(kind.bit_width) // 8)

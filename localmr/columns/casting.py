@@ -82,7 +82,12 @@ def _cast_leaf(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
         times = [text and time.fromisoformat(text) for text in array.to_pylist()]
         return pa.array(times).cast(kind)
-    result = array.cast(kind)
+    if {source, target} == {"float", "decimal"}:  # By its digits, so that 19.99 is 19.99.
+        result = array.cast(pa.string()).cast(kind)
+        if target == "decimal":
+            return result
+    else:
+        result = array.cast(kind, safe=(source, target) != ("integer", "float"))
     if source == target == "float":  # Whoever asks for a narrower float asks for rounding.
         infinite = (pc.is_inf(side.cast(pa.float64())) for side in (array, result))
         if not same_values(*infinite):

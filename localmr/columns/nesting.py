@@ -94,7 +94,8 @@ def children(array: pa.Array) -> list[pa.Array]:
         if len(entries) != counts(array).sum():
             entries = entries.filter(arrow.from_numpy(np.repeat(~missing(array), np.diff(offsets))))
         return list(entries.flatten())
-    return [array.flatten()]
+    # Arrow's `flatten` cannot make an empty array of an extension type.
+    return [array.flatten() if counts(array).any() else array.values[:0]]
 
 
 def counts(array: pa.Array) -> Vector:

@@ -81,7 +81,7 @@ def _storable(value: Any, as_map: bool) -> Any:
 def _sort_of(value: Any) -> Any:
     """Values of one sort convert together with no loss."""
     if isinstance(value, datetime):
-        return datetime, repr(value.tzinfo)
+        return type(value), repr(value.tzinfo)
     if isinstance(value, ExactValue):
         return value.array.type
     if isinstance(value, np.ndarray | np.generic):

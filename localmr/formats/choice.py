@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from localmr.columns.rows import loose_name
 from localmr.errors import UsageError
 from localmr.formats.documents import BinaryFileSource, JsonLinesSource, WholeFileSource
 from localmr.formats.encodings import Encoding
@@ -15,7 +16,7 @@ from localmr.formats.lines import TextSource
 from localmr.formats.splits import Source
 from localmr.formats.table_writers import CsvOutput, JsonLinesOutput
 from localmr.formats.writers import TextOutput
-from localmr.options import Formats, flag_of
+from localmr.options import Formats, Reading, flag_of
 from localmr.stage import OutputFormat
 
 _TEXT_SOURCES = {
@@ -47,7 +48,7 @@ def input_format(files: Sequence[Path], label: str | None, formats: Formats) -> 
     return "parquet" if any(named) else "text"
 
 
-def refuse_unused(formats: Formats, kinds: Collection[str]) -> None:
+def refuse_unused(formats: Reading, kinds: Collection[str]) -> None:
     """An option must mean something for at least one of the job's inputs."""
     for name, takers in _FORMATS_BY_OPTION.items():
         value = getattr(formats, name)
@@ -70,7 +71,9 @@ def file_sources(files: Sequence[tuple[Path, str]], kind: str, formats: Formats)
     if formats.input_schema and kind in _TABLES:
         from localmr.formats.typed_input import TypedSource
 
-        return [TypedSource(s, formats.input_schema, fixed_columns=kind in _CSV) for s in sources]
+        wanted = set(map(loose_name, formats.input_columns or formats.input_schema.names))
+        schema = pa.schema(f for f in formats.input_schema if loose_name(f.name) in wanted)
+        return [TypedSource(s, schema, fixed_columns=kind in _CSV) for s in sources]
     return sources
 
 

@@ -105,6 +105,11 @@ def rows_of_tables(batches: Iterator[Batch[pa.RecordBatch]]) -> Iterator[Batch[l
     """Each row as a dict."""
     for batch in batches:
         table = batch.records
+        if len(set(table.schema.names)) < table.num_columns:
+            raise JobError(
+                f"two of the columns {table.schema.names} have one name, so a row as a dict would "
+                "lose one. Leave them out with --input-columns, or use a BatchMapper"
+            )
         rows = dict_rows(table.schema.names, list(map(from_arrow, table.columns)))
         for first in range(0, len(table), _ROWS_AT_ONCE):
             records = rows.slice(first, first + _ROWS_AT_ONCE).tolist()

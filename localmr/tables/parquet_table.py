@@ -158,13 +158,13 @@ class ParquetTable(Table):
         return pa.Table.from_arrays(arrays, schema=self._schema)
 
     def write(self, path: Path, parts: Sequence[Path]) -> None:
-        with self._origin.writer(path, self._schema) as writer:
+        with self._origin.writer(path, self._schema) as write:
             held, size = [], 0
             for rows in read_rows(parts):
                 assert isinstance(rows, ArrowColumn)
                 held.append(rows.array)
                 if (size := size + rows.nbytes) > _ROW_GROUP_BYTES:
-                    writer.write_table(self._table(held))
+                    write(self._table(held))
                     held, size = [], 0
             if held:
-                writer.write_table(self._table(held))
+                write(self._table(held))

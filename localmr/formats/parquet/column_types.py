@@ -94,6 +94,8 @@ class ColumnType:
     def field(self) -> pa.Field:
         preferred = self._preferred
         kind = preferred.type if preferred and self._fits else self._own
+        if preferred and _types.is_decimal(kind) and _types.is_decimal(preferred.type):
+            kind = wider_type(preferred.type, kind)
         if self.examples and _types.is_nested(inner := nesting.storage_type(kind)):
             names = list(self._children) if _types.is_struct(inner) else nesting.steps(inner)
             fields = [self._child(name).field() for name in names]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import base64
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from localmr.columns import nesting
-from localmr.columns.casting import MISFITS, family
+from localmr.columns.casting import MISFITS, cast, family, plain_type
 from localmr.columns.nesting import FieldPath
 from localmr.formats.arrays import wider_type
 from localmr.formats.parquet.footer import annotate
@@ -21,6 +22,12 @@ from localmr.formats.parquet.source import ParquetSource
 _MAX_UNORDERED_BYTES = 1 << 18
 """Every row group repeats the categories, so a long list is kept only if its order matters."""
 _FAMILY_BY_ANNOTATION = {"INTERVAL": "bytes", "INT96": "timestamp", "UTC": "time"}
+Write = Callable[[pa.Table], None]
+
+
+def _without_view(kind: pa.DataType) -> pa.DataType:
+    """Arrow's writer fails on string views inside structs. The file is the same without them."""
+    return plain_type(kind) if kind in (pa.string_view(), pa.binary_view()) else kind
 
 
 def leaves(schema: pa.Schema) -> list[tuple[FieldPath, pa.DataType]]:
@@ -48,7 +55,7 @@ class Origin:
     @contextmanager
     def writer(
         self, path: Path, schema: pa.Schema, compression: str | None = None
-    ) -> Iterator[pq.ParquetWriter]:
+    ) -> Iterator[Write]:
         """Of a file in which other tools find the types that they gave these columns."""
         known = self.fields | {each.name: each for each in self.stored}
         unchanged = [e.name for e in schema if e.name in known and known[e.name].type == e.type]
@@ -61,14 +68,27 @@ class Origin:
             annotations = {at: name for at, name in annotations.items() if at not in times}
         # Intervals have no order, so readers must not find a least and a greatest one.
         intervals = {path[0] for path, name in self.annotations.items() if name == "INTERVAL"}
+        schema = schema.with_metadata(notes)
+        physical = pa.schema(e.with_type(nesting.retyped(e.type, _without_view)) for e in schema)
         with pq.ParquetWriter(
             path,
-            schema.with_metadata(notes),
+            physical,
+            store_schema=False,
             compression=compression or "snappy",
             use_deprecated_int96_timestamps=as_int96,
             write_statistics=[n for n in schema.names if n not in intervals] if intervals else True,
         ) as writer:
-            yield writer
+            arrow_schema = {b"ARROW:schema": base64.b64encode(schema.serialize())}
+            writer.add_key_value_metadata(notes | arrow_schema)
+
+            def write(table: pa.Table) -> None:
+                batches = [
+                    pa.record_batch(list(map(cast, batch.columns, physical.types)), physical)
+                    for batch in table.to_batches()
+                ]
+                writer.write_table(pa.Table.from_batches(batches, physical))
+
+            yield write
         if annotations:
             annotate(path, annotations)
 

@@ -20,7 +20,7 @@ from localmr.columns.scalars import PICKLE
 from localmr.errors import JobError, brief
 from localmr.formats.arrays import Conflict, array_of, column_array, example
 from localmr.formats.parquet.column_types import ColumnType
-from localmr.formats.parquet.origin import Origin
+from localmr.formats.parquet.origin import Origin, Write
 from localmr.formats.parquet.source import ParquetSource
 from localmr.formats.schemas import require_columns
 from localmr.formats.tabular import Tabulator
@@ -185,15 +185,15 @@ class ParquetOutput:
             yield held
 
     @contextmanager
-    def _writer(self, path: Path, schema: pa.Schema, types: _Schema) -> Iterator[pq.ParquetWriter]:
+    def _writer(self, path: Path, schema: pa.Schema, types: _Schema) -> Iterator[Write]:
         """A writer of `path`, which keeps the rows that are already there."""
         earlier = path.rename(path.with_name(f".{path.name}.narrow")) if path.exists() else None
-        with self.origin.writer(path, schema, self.compression) as writer:
+        with self.origin.writer(path, schema, self.compression) as write:
             if earlier:
                 for arrays in _row_groups(earlier):
-                    writer.write_batch(types.batch(arrays, schema))
+                    write(pa.Table.from_batches([types.batch(arrays, schema)]))
                 earlier.unlink()
-            yield writer
+            yield write
 
     def write(self, path: Path, rows: Iterator[Column]) -> None:
         types, written = _Schema(self.declared, self.origin), None
@@ -202,10 +202,10 @@ class ParquetOutput:
                 with _writing():
                     if (schema := types.current()) != written:
                         open_file.close()
-                        writer = open_file.enter_context(self._writer(path, schema, types))
+                        write = open_file.enter_context(self._writer(path, schema, types))
                         written = schema
                     batches = [types.batch(arrays, schema) for arrays in group]
-                    writer.write_table(pa.Table.from_batches(batches))
+                    write(pa.Table.from_batches(batches))
             if written is None:
                 for name in self.columns or (self.declared.names if self.declared else ()):
                     types.type_of(name)
@@ -220,7 +220,11 @@ class ParquetOutput:
         for part in parts if disputed else ():
             for arrays in _row_groups(part, disputed):
                 for name, array in arrays.items():
-                    types.see(name, from_arrow(array))
+                    if pa.types.is_decimal(array.type):  # Its values may not use all its digits.
+                        with _writing(name):
+                            types.type_of(name).see(array)
+                    else:
+                        types.see(name, from_arrow(array))
         for name in disputed:
             types.type_of(name).has_nulls |= any(name not in own for own in owns)
         fields |= {each.name: each for each in types.current()}

@@ -215,7 +215,8 @@ class ParquetSource(FileSource):
         return rows
 
     def _describe(self, table: pa.RecordBatch, first: int, row: int) -> str:
-        (shown,) = python_values(table.slice(row, 1).to_struct_array())
+        cells = [python_values(column.slice(row, 1))[0] for column in table.columns]
+        shown = dict(zip(table.schema.names, cells, strict=True))
         return f"on {self.name}, row {first + row + 1}: {brief(shown)}"
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
