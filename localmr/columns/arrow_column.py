@@ -168,7 +168,7 @@ def _row_bytes(array: pa.Array) -> Vector | int:
         each: Vector | int = sum(map(_row_bytes, nesting.children(array)))
         sizes = nesting.counts(array)
         if isinstance(each, int):
-            return sizes * each + 8
+            return np.asarray(sizes * each + 8)
         ends: Vector = arrow.bounds_of(each).take(arrow.bounds_of(sizes))
         return np.diff(ends) + 8
     if kind.num_buffers > 2 or kind in (pa.string_view(), pa.binary_view()):
