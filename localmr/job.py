@@ -12,6 +12,7 @@ from localmr.cluster.history import Observer
 from localmr.errors import UsageError, brief, without_engine_frames
 from localmr.formats.choice import keeping_types, output_format
 from localmr.formats.console import print_parts
+from localmr.formats.documents import settle_json_columns
 from localmr.formats.objects import RowFiles, RowFileSource, read_rows
 from localmr.formats.paths import PathLike, output_path
 from localmr.functions.batches import BatchMapper
@@ -106,6 +107,9 @@ class Pipeline:
     ) -> list[Path]:
         """With `typed`, the last rows are bound for a format that has Arrow's types."""
         sources = inputs.sources(updated(self.jobs[0].formats, options), runner.workspace)
+        for label, mapper in self.jobs[0].program.mappers.items():
+            if isinstance(mapper, BatchMapper):
+                settle_json_columns(source for source in sources if source.label == label)
         asked = runner.options.reduces
         parts: list[Path] = []
         for number, job in enumerate(self.jobs, 1):

@@ -12,7 +12,7 @@ from localmr.columns.collector import Collector, column_of
 from localmr.columns.column import Records
 from localmr.formats.csv import source as csv_source
 from localmr.formats.objects import TableSource
-from localmr.formats.parquet import ParquetSource
+from localmr.formats.parquet.source import ParquetSource
 from localmr.functions.calling import Calls
 from localmr.options import Reading
 

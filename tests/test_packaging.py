@@ -47,7 +47,10 @@ def test_storage_knows_nothing_of_formats_or_tasks():
 
 def test_every_package_is_shipped():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {f"localmr.{path.parent.name}" for path in ROOT.glob("localmr/*/__init__.py")}
+    found = {
+        ".".join(path.parent.relative_to(ROOT).parts)
+        for path in ROOT.glob("localmr/*/**/__init__.py")
+    }
     assert set(listed) == found | {"localmr"}
 
 

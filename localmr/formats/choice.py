@@ -79,10 +79,10 @@ def file_sources(files: Sequence[tuple[Path, str]], kind: str, formats: Formats)
 
 def _file_source(path: Path, name: str, kind: str, formats: Formats) -> Source:
     if kind in ("csv", "tsv"):
-        from localmr.formats.delimited import DelimitedSource
+        from localmr.formats.csv.source import CsvSource
 
         separator = formats.separator or ("\t" if kind == "tsv" else None)
-        return DelimitedSource(path, name, formats, separator, not formats.no_header)
+        return CsvSource(path, name, formats, separator, not formats.no_header)
     return _TEXT_SOURCES[kind](path, name, formats)
 
 

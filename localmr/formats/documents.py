@@ -86,7 +86,7 @@ def settle_json_columns(sources: Iterable[Source]) -> None:
 
     That takes a pass over every line, so it is best done once, before the sources go to tasks.
     """
-    files = [source for source in sources if isinstance(source, JsonLinesSource)]
+    files = [file for source in sources if isinstance(file := source.innermost, JsonLinesSource)]
     shape = json_columns.Shape()
     for source in files:
         for chunk, objects, rows in source._objects(0, source.size, CHUNK_BYTES):

@@ -47,6 +47,11 @@ class Source(ABC):
     column_names: Sequence[str] | None = None
     """For the fields of its records, if those are plain tuples."""
 
+    @property
+    def innermost(self) -> Source:
+        """Itself, unless it only converts the records of another."""
+        return self
+
     @abstractmethod
     def align(self, offsets: Sequence[int]) -> list[int]:
         """Move each of these ascending offsets to a nearby place where a record begins."""

@@ -68,6 +68,10 @@ class TypedSource(Source):
         self.name, self.size = source.name, source.size
         self._source, self._schema, self._fixed_columns = source, schema, fixed_columns
 
+    @property
+    def innermost(self) -> Source:
+        return self._source
+
     def align(self, offsets: Sequence[int]) -> list[int]:
         return self._source.align(offsets)
 
@@ -104,16 +108,5 @@ class TypedSource(Source):
             yield Batch(batch.records, batch.describe, batch.size)
 
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
-        if self._fixed_columns:
-            for cells in self._source.tables(start, end):
-                yield typed_batch(cells, self._as_spelled(cells.records.schema.names), _parsed)
-            return
-        for batch in self._source.records(start, end):
-            if batch.records:
-                columns = list(self._columns(batch))
-                blanks = dict.fromkeys(self._schema.names)
-                untyped = self.as_table(replace(batch, records=[r | blanks for r in batch.records]))
-                table = untyped.records
-                for field, array in columns:
-                    table = table.set_column(table.schema.get_field_index(field.name), field, array)
-                yield replace(untyped, records=table)
+        for cells in self._source.tables(start, end):
+            yield typed_batch(cells, self._as_spelled(cells.records.schema.names), _parsed)

@@ -60,9 +60,9 @@ def _start_of(source: Source, share: int) -> tuple[Piece, int]:
     if 0 < cut < source.size:
         return Piece(source, 0, cut), share
     size = source.size
-    if isinstance(source, TextSource):
+    if isinstance(file := source.innermost, TextSource):
         size = 0  # Once expanded: a small file may hold a great deal.
-        for chunk in source.chunks(0, source.size):
+        for chunk in file.chunks(0, source.size):
             if (size := size + len(chunk.data)) > share:
                 # Streaming reads its sources as bytes, so they shorten themselves.
                 head = source.head(share) if hasattr(source, "head") else _Head(source, share)

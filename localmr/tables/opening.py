@@ -6,14 +6,13 @@ import codecs
 from pathlib import Path
 
 from localmr.errors import UsageError
+from localmr.formats.choice import refuse_unused
 from localmr.formats.csv.dialect import YEAR
 from localmr.formats.csv.source import CsvSource
 from localmr.formats.documents import JsonLinesSource
 from localmr.formats.files import CODEC_BY_SUFFIX
 from localmr.formats.lines import SPREADSHEETS, TextSource
-from localmr.options import (
-    Reading,
-)
+from localmr.options import Reading
 from localmr.tables.csv_table import CsvTable
 from localmr.tables.keys import Request
 from localmr.tables.options import TableOptions
@@ -44,8 +43,9 @@ def open_table(
     files: list[tuple[Path, str]], requests: list[Request], table: TableOptions
 ) -> tuple[str, Table]:
     kind = table.input_format or (_format_of(files[0][0]) if files else "csv")
+    refuse_unused(table, [kind])
     if kind == "parquet" and files:
-        from localmr.formats.parquet import ParquetSource
+        from localmr.formats.parquet.source import ParquetSource
         from localmr.tables.parquet_table import ParquetTable
 
         return kind, ParquetTable([ParquetSource(*file, table) for file in files], requests)
