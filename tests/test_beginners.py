@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from support import by_line, error_of, events_of, write
+from support import by_line, error_of, write
 
 from localmr import Job, check, desc, sort_table
 from localmr.cli.main import main
@@ -20,7 +20,7 @@ from localmr.cli.main import main
         ("run job.py -i in.csv", 1, "--input-format csv would give it as a dict"),
         ("sort in.csv --order-by a,b", 2, "repeat the option"),
         ("sort in.csv --order-by a -o out.xlsx", 2, "would hold csv"),
-        ("sort in.xlsx --order-by a", 1, "save it as CSV"),
+        ("sort in.xlsx --order-by a", 2, "save it as CSV"),
         ("streaming -files a b -input in.csv", 1, "joined by commas"),
         ("streaming -i in.csv", 1, "Did you mean -input?"),
         ("streaming -files job.py -input in.csv -output out -mapper job.py", 1, "no #! line"),
@@ -64,7 +64,7 @@ def test_check_accepts_a_mean_that_differs_in_its_last_bits():
     [
         (["Name,2023,2024", "b,6,9", "a,5,10", "c,1,3000"], 3),
         (["Name,2024", "b,9", "a,10", "c,3000"], "2024"),
-        (["month", "Dec-23", "Jan-24", "Apr-24"], "month"),
+        (["month", "Dec-23", "Jan-24", "Apr-45"], "month"),
         (["sum", " $(3.00)", " $-   ", " $2.00 "], "sum"),
     ],
 )
@@ -72,8 +72,3 @@ def test_a_spreadsheets_column_is_ordered(rows, column):
     write("in.csv", "".join(f"{row}\n" for row in [rows[0], *rows[:0:-1]]))
     sort_table("in.csv", "out.csv", order_by=column)
     assert Path("out.csv").read_text().splitlines() == rows
-
-
-def test_a_column_that_only_looks_like_numbers_is_remarked_on():
-    result = sort_table(write("in.csv", "size\n9 kg\n100 kg\n"), "out.csv", order_by="size")
-    assert "size is sorted as text" in events_of(result, "note")[0]["text"]

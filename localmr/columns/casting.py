@@ -82,6 +82,8 @@ def _cast_leaf(array: pa.Array, kind: pa.DataType) -> pa.Array:
 
         times = [text and time.fromisoformat(text) for text in array.to_pylist()]
         return pa.array(times).cast(kind)
+    if (source, target) == ("text", "float") and kind != pa.float64():
+        return _cast_leaf(array.cast(pa.float64()), kind)
     if {source, target} == {"float", "decimal"}:  # By its digits, so that 19.99 is 19.99.
         result = array.cast(pa.string()).cast(kind)
         if target == "decimal":

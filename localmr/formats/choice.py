@@ -68,6 +68,12 @@ def file_sources(files: Sequence[tuple[Path, str]], kind: str, formats: Formats)
         as_one_table(parts)
         return list(parts)
     sources = [_file_source(path, name, kind, formats) for path, name in files]
+    documents = [
+        source for source in sources if isinstance(source, JsonLinesSource) and source.size
+    ]
+    for column in formats.input_columns or () if documents else ():
+        if not any(source.mentions(column) for source in documents):
+            raise UsageError(f"--input-columns names {column!r}, which no line of the input has")
     if formats.input_schema and kind in _TABLES:
         from localmr.formats.typed_input import TypedSource
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from importlib import import_module
@@ -10,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from localmr.columns.scalars import TEXT
 from localmr.errors import MAX_RECORD_BYTES, JobError
 from localmr.formats import json_columns
 from localmr.formats.lines import CHUNK_BYTES, Chunk, TextSource
@@ -43,7 +45,19 @@ class JsonLinesSource(TextSource):
         if names := self.reading.input_columns:
             objects = json_columns.as_objects(values)
             values = [{name: one[name] for name in names if name in one} for one in objects]
+        if self._as_text and all(type(value) is dict for value in values):
+            fields = json_lines.Fields(chunk, self._as_text)
+            for name in self._as_text if values else ():
+                texts = TEXT.decode(fields.cells(fields.written(name))[0])
+                for one, text in zip(values, texts, strict=True):
+                    if one.get(name) is not None:
+                        one[name] = text
         return values, rows
+
+    def mentions(self, name: str) -> bool:
+        """Could some line have this key? It seldom takes more than the first chunk to tell."""
+        key = f'"{name}"'.encode() if re.fullmatch(r"[\w .-]*", name, re.ASCII) else b""
+        return any(key in chunk.data for chunk in self.chunks(0, self.size))
 
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
         for chunk in self.content_chunks(start, end):
@@ -56,19 +70,9 @@ class JsonLinesSource(TextSource):
     def _objects(
         self, start: int, end: int, step: int
     ) -> Iterator[tuple[Chunk, list[Any], Sequence[int]]]:
-        from localmr.formats.json_lines import Fields
-
         for chunk in self.content_chunks(start, end, step):
             values, rows = self._values(chunk)
-            objects = json_columns.as_objects(values)
-            if self._as_text and all(type(value) is dict for value in values):
-                fields = Fields(chunk, self._as_text)
-                for name in self._as_text:
-                    texts = fields.cells(fields.written(name))[0].to_pylist()
-                    for one, text in zip(objects, texts, strict=True):
-                        if one.get(name) is not None:
-                            one[name] = text.decode("utf-8", "surrogatepass")
-            if objects:
+            if objects := json_columns.as_objects(values):
                 yield chunk, objects, rows
 
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:

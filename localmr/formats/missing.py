@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from localmr.columns import arrow
 
-MISSING_MARKS = ("", "na", "n/a", "#n/a", "null", "none", "nan", "nil", "-", "--", "\\n")
+MISSING_MARKS = ("", "na", "n/a", "#n/a", "null", "none", "nan", "nil", "-", "--", "?", ".", "\\n")
 
 
 def is_missing(cell: str) -> bool:

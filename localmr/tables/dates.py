@@ -21,12 +21,16 @@ _NAME = rf"(?P<name>{'|'.join(_MONTHS)})(?:uary|ruary|ch|il|e|y|ust|t|tember|obe
 _DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
 _YEAR = r"(?P<year>\d{4}|\d\d)"
 _WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? +)?"
+_ZONE_HOURS = {"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2}
+_ZONE_HOURS |= {f"{zone}st": -5 - at for at, zone in enumerate("ecmp")}
+_ZONE_HOURS |= {f"{zone}dt": -4 - at for at, zone in enumerate("ecmp")}
 _TIME = (
     r"(?P<hour>\d\d?):(?P<minute>[0-5]\d)(?::(?P<second>[0-6]\d(?:[.,]\d{1,12})?))? *"
-    r"(?:(?P<half>[ap])\.?m\.?)? *(?:z|utc|gmt)?(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?"
+    rf"(?:(?P<half>[ap])\.?m\.?)? *(?P<zone_name>{'|'.join(_ZONE_HOURS)})?"
+    r"(?:(?P<zone>[-+]\d\d):?(?P<zone_minutes>\d\d)?)?"
 )
 _SPELLINGS = [
-    rf"(?i){_WEEKDAY}(?:{day})(?:(?:t|,?[ \u202f]+){_TIME})?"
+    rf"(?i){_WEEKDAY}(?:{day})(?:(?:t|:|,?[ \u202f]+){_TIME})?"
     for day in (
         r"(?P<year>\d{4})(?P<mark>[-/.])(?P<month>\d\d?)(?P=mark)(?P<day>\d\d?)",
         rf"(?P<first>\d\d?)(?P<mark>[-/.])(?P<next>\d\d?)(?P=mark){_YEAR}",
@@ -41,7 +45,10 @@ _SPELLINGS = [
         r"(?P<month>\d\d?)/(?P<year>\d{4})",
         r"(?P<year>\d{4})(?P<month>\d\d)(?P<day>\d\d)",
     )
-] + ["(?i)" + _TIME.replace(r"\d\d?", r"\d{1,6}", 1)]
+] + [
+    rf"(?i){_WEEKDAY}{_NAME} +{_DAY} {_TIME} *(?P<year>\d{{4}})",
+    "(?i)" + _TIME.replace(r"\d\d?", r"\d{1,6}", 1),
+]
 _DURATION = r"(?:(\d{1,6}):(?=[0-5]\d:))?(\d{1,6}):([0-5]\d(?:[.,]\d{1,12})?)"
 _LEAP_YEAR = "2000"
 
@@ -100,6 +107,7 @@ def parse_moment(cell: str, order: str) -> Decimal | None:
         hour = hour % 12 + 12 * (parts["half"].lower() == "p")
     zone = parts.get("zone", "+0")
     offset = int(zone) * 60 + int(zone[0] + parts.get("zone_minutes", "0"))
+    offset += 60 * _ZONE_HOURS[parts.get("zone_name", "z").lower()]
     try:
         minutes = (_day_number(parts, order) * 24 + hour) * 60 + int(parts.get("minute", 0))
     except ValueError:

@@ -8,7 +8,9 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from localmr.columns import arrow
 from localmr.columns.rows import loose_name
 from localmr.columns.scalars import BYTES
 from localmr.columns.strings import Strings
@@ -83,13 +85,20 @@ class JsonTable(Table):
         """A line that lacks the key may spell it in another letter case."""
         written = fields.written(name)
         cells, absent = fields.cells(written)
-        if not absent.any():
-            return cells
         respelled = False
-        for position, key, value in fields.spelled_like(name, np.flatnonzero(absent)):
+        for position, key, value in (
+            fields.spelled_like(name, np.flatnonzero(absent)) if absent.any() else ()
+        ):
             if key not in self._distinct:
                 written[position], respelled = value, True
-        return fields.cells(written)[0] if respelled else cells
+        cells = fields.cells(written)[0] if respelled else cells
+        if not any(request.grouping for request in self.requests):
+            return cells
+        is_null = np.diff(arrow.offsets_of(cells)) == 0
+        is_null[is_null] = [
+            bytes(written[row]) != b'""' for row in np.flatnonzero(is_null).tolist()
+        ]
+        return pc.if_else(arrow.from_numpy(is_null), pa.nulls(len(cells), cells.type), cells)
 
     def _refuse_lost_comments(self, source: JsonLinesSource, piece: Piece) -> None:
         """The title is kept, but a comment among the rows has no place once they are sorted."""
@@ -108,7 +117,7 @@ class JsonTable(Table):
     def read(self, piece: Piece, step: int) -> Iterator[Batch[Rows]]:
         source = piece.source
         assert isinstance(source, JsonLinesSource)
-        if source.reading.comment and getattr(self, "must_keep_every_line", False):
+        if source.reading.comment and self.must_keep_every_line:
             self._refuse_lost_comments(source, piece)
         for chunk in source.content_chunks(piece.start, piece.end, step):
             fields = json_lines.Fields(chunk, self._names)

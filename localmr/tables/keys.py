@@ -24,7 +24,7 @@ from localmr.tables.dates import iso_key, parse_moment
 from localmr.tables.exact import exact_key
 from localmr.tables.numbers import POINT, NumberStyle, is_sign, plain_key, unit_of
 from localmr.tables.spellings import spelling_key
-from localmr.tables.text import case_folded, natural_bytes
+from localmr.tables.text import case_folded, natural_bytes, without_nulls
 
 if TYPE_CHECKING:
     from localmr.tables.readings import OpenMark
@@ -76,8 +76,10 @@ class Key:
         """For each of `columns`, whether the sort has to reverse it. Numbers come negated."""
         down = self.request.descending
         if self.kind == "text":
-            return [False, down] + [down] * (self.as_written and self.request.natural)
-        return [False, False] + [False, down] * self.as_written
+            own = [False, down] + [down] * (self.as_written and self.request.natural)
+        else:
+            own = [False, False] + [False, down] * self.as_written
+        return own + [False] * self.as_written
 
     def _parse(self, cell: str) -> Decimal | None:
         return parse(cell, self.style if self.kind == "num" else self.reading)
@@ -125,6 +127,13 @@ class Key:
         return [last, Strings(BYTES, natural_bytes(written.array)), *[written] * self.as_written]
 
     def columns(self, cells: pa.Array) -> list[Column]:
+        """A null sorts as an empty cell does, but is another group."""
+        nulls = constant(BOOL, False, len(cells))
+        if cells.null_count:
+            nulls = Numbers(BOOL, arrow.to_numpy(cells.is_null(), np.bool_))
+        return self._of_text(without_nulls(cells)) + [nulls] * self.as_written
+
+    def _of_text(self, cells: pa.Array) -> list[Column]:
         if self.kind == "text":
             return self._text(cells)
         if self.open_mark and self.open_mark.matters_to(cells):
@@ -135,7 +144,7 @@ class Key:
                     f"column {self.request.column} seems to have decimal points at first, and "
                     "thousands marks later. Give --decimal . or --decimal ,"
                 )
-            return replace(self, style=style, open_mark=None).columns(cells)
+            return replace(self, style=style, open_mark=None)._of_text(cells)
         plain = self._plain(cells)
         values = plain or self._mixed(cells)
         if not self.as_written:

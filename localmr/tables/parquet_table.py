@@ -128,10 +128,9 @@ class ParquetTable(Table):
                 texts = from_arrow(cast(values, field.type)).tolist()
                 return TEXT.encode([str(text or "") for text in texts])
             try:
-                text = values.cast(pa.large_string()).view(arrow.BINARY)
+                return values.cast(pa.large_string()).view(arrow.BINARY)
             except MISFITS:
                 raise UsageError(f"the column {field.name!r} is {field.type}, not text") from None
-            return pc.coalesce(text, arrow.binary_scalar(b""))
         if (levels := self._levels(number)) is not None:
             return pc.index_in(values, levels.cast(values.type))
         if self._origin.annotations.get((field.name,)) == "INTERVAL":

@@ -28,7 +28,7 @@ _FEW_CELLS = 100
 _SAMPLED_BATCHES = 2
 _BARE = re.compile(r"-?\d+\.?\d*")
 _EITHER_MARK = r"\D*[1-9]\d{0,2}[.,]\d{3}\D*"
-_NUMBERS_IN_PARTS = r"[v<>~]? ?\d++(?: ?[a-z]{1,3})?(?:\W+\d++(?: ?[a-z]{1,3})?)*\+?|(?:\d+[hms])+"
+_NUMBERS_IN_PARTS = r"[-v<>~]? ?\d++(?: ?[a-z]{1,4})?(?:\W+\d++(?: ?[a-z]{1,3})?)*\+?|(?:\d+[hms])+"
 _VERSION = r"(?:0|[1-9]\d{0,8})(?:\.(?:0|[1-9]\d{0,8}))+"
 _DATE_READINGS = {
     r"\D*\d\d?[-/.]\d\d?[-/.].*": ("dmy", "mdy", "ymd", "version"),

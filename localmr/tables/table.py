@@ -18,6 +18,7 @@ from localmr.columns.strings import Strings
 from localmr.formats.splits import Batch, Piece, Source, whole
 from localmr.tables.keys import Request
 from localmr.tables.readings import Conventions, choose_key
+from localmr.tables.text import without_nulls
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class Table(ABC):
 
     def _column_batches(self, number: int) -> Iterator[pa.Array]:
         for piece in whole(self.sources):
-            yield from (batch.records.cells[number] for batch in self.read(piece, 1 << 18))
+            yield from (
+                without_nulls(batch.records.cells[number]) for batch in self.read(piece, 1 << 18)
+            )
 
     def key(self, number: int, decimal: str | None, date_order: str | None) -> Any:
         conventions = Conventions(self.separator, decimal, date_order)

@@ -15,6 +15,10 @@ def matching(cells: pa.Array, pattern: str) -> Vector:
     return arrow.to_numpy(pc.match_substring_regex(cells, f"^(?:{pattern})$"), np.bool_)
 
 
+def without_nulls(cells: pa.Array) -> pa.Array:
+    return pc.coalesce(cells, arrow.binary_scalar(b"")) if cells.null_count else cells
+
+
 def case_folded(cells: pa.Array) -> pa.Array:
     text = cells.view(pa.large_string())
     if arrow.data_of(cells).max(initial=0) < 128:

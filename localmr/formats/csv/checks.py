@@ -36,7 +36,10 @@ def _long_rows(grid: Grid, dialect: Dialect) -> Iterator[tuple[int, str]]:
                 " If the header is a title, give --skip-lines; if it lacks the first column's "
                 "name, add that, or give --skip-lines 1 --no-header."
             )
-        yield row, problem + escape_hint(grid.data[grid.starts[row] : grid.ends[row]], separator)
+        text = grid.data[grid.starts[row] : grid.ends[row]]
+        if separator + b"'" in separator + text:
+            problem += """ If single quotes enclose cells, give --quote "'"."""
+        yield row, problem + escape_hint(text, separator)
 
 
 def _comments(grid: Grid, dialect: Dialect) -> Iterator[tuple[int, str]]:

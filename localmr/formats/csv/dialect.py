@@ -128,7 +128,11 @@ def _titles(records: list[_Record], comments_settled: bool) -> tuple[int, bool]:
         return (1, False) if may_be else (0, True)
     tops_numbers = _looks_like_header(header, records[at + 1 :]) is True
     if any(title.width > 1 for title in above):
-        return (at, is_set_apart) if tops_numbers and is_words else (0, True)
+        # Two lines of several cells could be a table of their own.
+        wide = [title for title in above if title.width > 1]
+        is_prose = all(cell.startswith(" ") for cell in wide[0].cells[1 : wide[0].width])
+        is_sure = len(wide) == 1 and (is_set_apart or is_prose)
+        return (at, is_sure) if tops_numbers and is_words else (0, True)
     # One cell could also be the name of a single column, whose own cells hold the separator.
     read_as_titles = all(
         title.cells[0].startswith("#")

@@ -6,7 +6,9 @@ import base64
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +16,7 @@ import pyarrow.parquet as pq
 from localmr.columns import nesting
 from localmr.columns.casting import MISFITS, cast, family, plain_type
 from localmr.columns.nesting import FieldPath
+from localmr.errors import UsageError
 from localmr.formats.arrays import wider_type
 from localmr.formats.parquet.footer import annotate
 from localmr.formats.parquet.metadata import still_true
@@ -112,18 +115,39 @@ def _common_fields(schemas: Sequence[pa.Schema]) -> dict[str, pa.Field]:
 def _categories(sources: Sequence[ParquetSource], schema: pa.Schema) -> dict[FieldPath, pa.Array]:
     wanted = {path: kind for path, kind in leaves(schema) if pa.types.is_dictionary(kind)}
     found: dict[FieldPath, pa.Array] = {}
+    orders: dict[FieldPath, list[list[Any]]] = {}
     for source in sources:
         for name in {path[0] for path in wanted}:
             for array in source.stored_column(name):
                 for path, leaf in nesting.leaf_arrays(array, (name,)):
                     if path in wanted and isinstance(leaf, pa.DictionaryArray):
                         values = leaf.dictionary.cast(wanted[path].value_type)
-                        found[path] = pa.concat_arrays([found.get(path, values), values]).unique()
+                        known = found.get(path, values)
+                        found[path] = pa.concat_arrays([known, values]).unique()
+                        if leaf.type.ordered and not known.equals(values):
+                            orders.setdefault(path, [known.to_pylist()]).append(values.to_pylist())
                         if found[path].nbytes > _MAX_UNORDERED_BYTES and not leaf.type.ordered:
                             del wanted[path], found[path]
                 if all(path[0] != name for path in wanted):
                     break
+    for path, lists in orders.items():
+        found[path] = pa.array(_common_order(path[0], lists), found[path].type)
     return found
+
+
+def _common_order(name: str, orders: list[list[Any]]) -> list[Any]:
+    """One order of ordered categories that agrees with each file's."""
+    sorter: TopologicalSorter[Any] = TopologicalSorter()
+    for order in orders:
+        for position, category in enumerate(order):
+            sorter.add(category, *order[max(0, position - 1) : position])
+    try:
+        return list(sorter.static_order())
+    except CycleError as error:
+        raise UsageError(
+            f"the files order the categories of {name!r} in different ways: {error.args[1]}. "
+            "Read it as text with --input-schema."
+        ) from None
 
 
 def origin_of(sources: Sequence[ParquetSource]) -> Origin:

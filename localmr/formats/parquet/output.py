@@ -207,7 +207,9 @@ class ParquetOutput:
                     batches = [types.batch(arrays, schema) for arrays in group]
                     write(pa.Table.from_batches(batches))
             if written is None:
-                for name in self.columns or (self.declared.names if self.declared else ()):
+                # Other tools cannot read a file with no columns, so the input's stand in.
+                declared = self.declared.names if self.declared else ()
+                for name in self.columns or declared or self.origin.fields:
                     types.type_of(name)
                 open_file.enter_context(self._writer(path, types.current(), types))
 
