@@ -18,7 +18,7 @@ from benchmarks.data import dataset
 from benchmarks.measure import Measurement, fingerprint, measure
 from benchmarks.publish import OURS, Results, publish, ratios
 from benchmarks.workloads import WORKLOADS, Setting
-from localmr.machine import usable_cores
+from localmr.system.machine import usable_cores
 
 
 def _remove(path: Path) -> None:

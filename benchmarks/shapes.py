@@ -13,9 +13,9 @@ from benchmarks import data
 from benchmarks.functions import SPECS
 from benchmarks.measure import measure
 from benchmarks.workloads import SCRIPTS, Command, Setting, localmr_run, streaming_top_3
-from localmr.insight.attempts import attempts_in
-from localmr.insight.histories import read_history
-from localmr.machine import usable_cores
+from localmr.history.attempts import attempts_in
+from localmr.history.reading import read_history
+from localmr.system.machine import usable_cores
 
 
 def _run(job: str | Command, source: Path) -> float:

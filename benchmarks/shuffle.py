@@ -12,10 +12,10 @@ import numpy as np
 
 from benchmarks import data
 from benchmarks.functions import map_reading
-from localmr.columns.collector import Collector
 from localmr.columns.column import Records
-from localmr.meter import Meter
-from localmr.ordering import desc, make_ordering
+from localmr.functions.compile.collector import Collector
+from localmr.plan.meter import Meter
+from localmr.plan.ordering import desc, make_ordering
 from localmr.shuffle.buffer import MapBuffer
 from localmr.shuffle.bundling import records_in
 from localmr.shuffle.frames import file_fetch, read_columns

@@ -10,26 +10,28 @@ if sys.platform == "win32":
         "Run it in WSL: https://learn.microsoft.com/windows/wsl/install"
     )
 
-from localmr.context import TaskInfo, count, task
+from localmr import spark as _spark  # noqa: F401 (It registers its engine.)
 from localmr.errors import JobError, UsageError
 from localmr.functions.batches import BatchMapper
 from localmr.functions.values import Values
 from localmr.job import Job, Pipeline
 from localmr.keys.natural import register_comparator
 from localmr.keys.raw import RawComparator, raw_key
-from localmr.ordering import desc
+from localmr.plan.context import TaskInfo, count, task
+from localmr.plan.ordering import desc
 from localmr.result import Result
+from localmr.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from localmr.insight.check import CheckFailed, check
     from localmr.insight.progress import show_progress
-    from localmr.tables.sorting import sort_table
+    from localmr.sort.sorting import sort_table
 
 _FEATURES = {
     "CheckFailed": "localmr.insight.check",
     "check": "localmr.insight.check",
     "show_progress": "localmr.insight.progress",
-    "sort_table": "localmr.tables.sorting",
+    "sort_table": "localmr.sort.sorting",
 }
 
 
@@ -39,8 +41,6 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'localmr' has no attribute {name!r}")
     return getattr(importlib.import_module(_FEATURES[name]), name)
 
-
-__version__ = "0.1.0"
 
 __all__ = [
     "BatchMapper",

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from localmr.errors import UsageError, brief
+import pyarrow as pa
+
+from localmr.columns.base import Column
+from localmr.errors import UsageError, blaming, brief
 from localmr.formats.choice import file_sources, input_format, refuse_unused
-from localmr.formats.objects import item_source
-from localmr.formats.paths import list_inputs, rereadable, shown_name
+from localmr.formats.objects import RowFiles, RowFileSource, SequenceSource, TableSource
+from localmr.formats.options import Formats, Reading
 from localmr.formats.splits import Source
-from localmr.options import Formats
+from localmr.functions.compile.collector import Collector
+from localmr.storage.paths import list_inputs, rereadable, shown_name
 from localmr.storage.workspace import Workspace
 
 
@@ -79,3 +83,20 @@ class Inputs:
                     source.label = label
                     self._sources.append(source)
         return self._sources
+
+
+def item_source(items: Iterable[Any], name: str, spool: Path, reading: Reading) -> Source:
+    """One-shot iterables go to disk, so that a retried task can read them again."""
+    if hasattr(items, "__arrow_c_stream__") and not hasattr(items, "dtype"):
+        return TableSource(pa.table(items), name, reading)
+    if reading.input_columns or reading.input_schema:
+        raise UsageError(f"input_columns and input_schema are for tables, and {name} is not one")
+    if isinstance(items, list | tuple | range):
+        return SequenceSource(items, name)
+
+    def columns() -> Iterator[Column]:
+        with blaming("input iterable", lambda: "while it was being read"):
+            yield from Collector().columns(items)
+
+    RowFiles().write(spool, columns())
+    return RowFileSource(spool, name)

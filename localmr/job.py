@@ -8,23 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from localmr.cluster.history import Observer
 from localmr.errors import UsageError, brief, without_engine_frames
 from localmr.formats.choice import keeping_types, output_format
 from localmr.formats.console import print_parts
 from localmr.formats.documents import settle_json_columns
 from localmr.formats.objects import RowFiles, RowFileSource, read_rows
-from localmr.formats.paths import PathLike, output_path
+from localmr.formats.options import Formats
+from localmr.formats.output import OutputFormat
 from localmr.functions.batches import BatchMapper
 from localmr.functions.calling import require_definition
 from localmr.functions.program import PythonProgram
+from localmr.history.events import Observer
 from localmr.inputs import Inputs
 from localmr.keys.natural import Comparator
-from localmr.options import Formats, Options, converted, refuse_unknown, updated, whole
-from localmr.ordering import By, Partitioner, make_ordering
+from localmr.plan.options import Options, converted, refuse_unknown, updated, whole_number
+from localmr.plan.ordering import By, Partitioner, make_ordering
 from localmr.result import Result
-from localmr.runner import Runner, running
-from localmr.stage import OutputFormat
+from localmr.runner import Runner, start_run
+from localmr.storage.paths import PathLike, output_path
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 Mapper: TypeAlias = Callable[[Any], Iterable[Any] | None] | type | BatchMapper
@@ -68,7 +69,7 @@ class Pipeline:
         writer, typed = output_format(formats), formats.output_format == "parquet"
         target = output_path(output)
         settings = updated(Options(), options)
-        with running(self.name or "job", settings, target, inputs.files, observer) as runner:
+        with start_run(self.name or "job", settings, target, inputs.files, observer) as runner:
             if typed:
                 reading = updated(self.jobs[0].formats, options)
                 between = [job.formats.output_schema for job in self.jobs[:-1]]
@@ -90,7 +91,9 @@ class Pipeline:
         """The job's rows for an iterable of records, an Arrow table, or the files at a Path."""
         refuse_unknown(options, Options, Formats)
         inputs = Inputs(input, self.jobs[0].program.mappers, paths=False)
-        with running(self.name or "job", updated(Options(), options), None, (), observer) as runner:
+        with start_run(
+            self.name or "job", updated(Options(), options), None, (), observer
+        ) as runner:
             rows: list[Any] = []
             for column in read_rows(self.run_stages(runner, inputs, options, RowFiles())):
                 rows += column.tolist()
@@ -186,7 +189,7 @@ class Job(Pipeline):
             total_order=total_order,
             whole_key_names=_names_of_a_bare_key(mappers.values()),
         )
-        self.reduces = None if reduces is None else converted("reduces", reduces, whole(0))
+        self.reduces = None if reduces is None else converted("reduces", reduces, whole_number(0))
         refuse_unknown(formats, Formats)
         self.formats = updated(Formats(), formats)
 

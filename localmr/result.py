@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from localmr.cluster.history import HistoryEvent
+from localmr.history.events import HistoryEvent
 
 
 class Counters(dict[str, int]):
@@ -29,6 +29,6 @@ class Result:
     """With `keep_spills`, the folder that holds them."""
 
     def _repr_html_(self) -> str:
-        from localmr.insight.report import embedded_report
+        from localmr.history.report import embedded_report
 
         return embedded_report(self.events)

@@ -13,31 +13,33 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 
-from localmr.cluster.engine import Cluster, Folders
-from localmr.cluster.history import FORMAT_VERSION, History, Observer
+from localmr.cluster.engine import ENGINES, Cluster, EngineKind, Folders
 from localmr.cluster.local import LocalCluster
 from localmr.errors import JobError, UsageError
-from localmr.formats.splits import Source, Split, plan_splits, whole
-from localmr.meter import HADOOP_COUNTERS
-from localmr.options import Options
-from localmr.ordering import Ordering
+from localmr.formats.output import OutputFormat
+from localmr.formats.splits import Source, Split, as_pieces, plan_splits
+from localmr.history.events import FORMAT_VERSION, History, Observer
+from localmr.plan.meter import HADOOP_COUNTERS
+from localmr.plan.options import Options
+from localmr.plan.ordering import Ordering
 from localmr.result import Counters, Result
 from localmr.shuffle.limits import Limits
-from localmr.stage import OutputFormat, Program, Stage
 from localmr.storage.commit import StagedFolder, StagedOutput
 from localmr.storage.disk import local_path
 from localmr.storage.manifest import COUNTERS, METADATA, Manifest
-from localmr.storage.signals import uninterrupted, unwinding_on_termination
 from localmr.storage.workspace import Workspace
-from localmr.terminal import reserve_standard_descriptors
+from localmr.system.signals import uninterrupted, unwinding_on_termination
+from localmr.system.terminal import reserve_standard_descriptors
+from localmr.workers.stage import Program, Stage
 
 _SPLIT_BYTES = 128 << 20
 _LEAST_BUFFER = 16 << 20
 _BUFFERS_PER_INPUT = 4
+ENGINES["processes"] = ENGINES["inline"] = EngineKind(LocalCluster)
 
 
 class Runner:
-    """Made by `running`."""
+    """Made by `start_run`."""
 
     def __init__(
         self,
@@ -67,9 +69,9 @@ class Runner:
 
     def splits(self, sources: Sequence[Source]) -> list[Split]:
         if self.options.maps:
-            return plan_splits(whole(sources), self.options.maps)
+            return plan_splits(as_pieces(sources), self.options.maps)
         waves = math.ceil(sum(source.size for source in sources) / (self.workers * _SPLIT_BYTES))
-        splits = plan_splits(whole(sources), self.workers * max(1, waves))
+        splits = plan_splits(as_pieces(sources), self.workers * max(1, waves))
         return [split for split in splits if split] or splits[:1]
 
     def _limits(self, splits: Sequence[Split], combines: bool) -> Limits:
@@ -158,19 +160,6 @@ class Runner:
         )
 
 
-def _cluster(
-    name: str, options: Options, history: History, workspace: Workspace, resources: ExitStack
-) -> Cluster:
-    if options.engine != "spark":
-        return LocalCluster(options, history, resources)
-    from localmr.spark.session import require_spark
-
-    require_spark(options)
-    from localmr.spark.stages import SparkCluster
-
-    return SparkCluster(name, options, history, workspace.new_path("modules"), resources)
-
-
 def _in_order(counters: Counter[str], reduces: int) -> Counter[str]:
     """Hadoop's counters in the order of the data's flow, zeros too; then the job's own."""
     shuffling = ("REDUCE", "COMBINE", "SPILLED", "MAP_OUTPUT_MATERIALIZED")
@@ -195,7 +184,7 @@ def _claim_folders(
         if output is not None:
             staged = stage_output(output)
             folders.callback(staged.close)
-            if options.engine == "spark":  # Executors see the output's folder, not $TMPDIR.
+            if not ENGINES[options.engine].is_one_machine:
                 tmp_dir = tmp_dir or staged.staging
         workspace = Workspace(tmp_dir)
         folders.callback(workspace.close)
@@ -214,7 +203,7 @@ def _keep_history(history: History, error: JobError) -> None:
 
 
 @contextmanager
-def running(
+def start_run(
     name: str,
     options: Options,
     output: Path | None,
@@ -236,7 +225,7 @@ def running(
                 lambda path: stage_output(path, options.overwrite, inputs),
                 resources,
             )
-            cluster = _cluster(name, options, history, workspace, resources)
+            cluster = ENGINES[options.engine].start(name, options, history, workspace, resources)
             runner = Runner(options, workspace, history, staged, cluster)
             history.record(
                 "run_started",

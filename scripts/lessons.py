@@ -15,8 +15,8 @@ from rich.console import Console
 from localmr import CheckFailed, Job, Result, Values, check
 from localmr.cli.main import main as localmr
 from localmr.examples import wordcount
-from localmr.insight.advice import advice
-from localmr.insight.report import report_page
+from localmr.history.advice import advice
+from localmr.history.report import report_page
 from localmr.insight.timeline import print_timeline
 
 console = Console(highlight=False)

@@ -8,13 +8,14 @@ import pytest
 from support import error_of, write
 
 from localmr import Job
-from localmr.columns.collector import Collector, column_of
+from localmr.columns.builders import column_of
 from localmr.columns.column import Records
 from localmr.formats.csv import source as csv_source
 from localmr.formats.objects import TableSource
+from localmr.formats.options import Reading
 from localmr.formats.parquet.source import ParquetSource
 from localmr.functions.calling import Calls
-from localmr.options import Reading
+from localmr.functions.compile.collector import Collector
 
 LARGE = "x" * 100_000
 

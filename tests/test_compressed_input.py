@@ -9,7 +9,7 @@ import pytest
 from support import error_of, write
 
 from localmr import Job, sort_table
-from localmr.formats.compression import CODECS, compressed, decompressed
+from localmr.storage.compression import CODECS, compressed, decompressed
 from localmr.streaming.inputs import RawSource
 from localmr.streaming.properties import Properties
 

@@ -25,7 +25,8 @@ from support import (
     write_script,
 )
 
-from localmr import Job, machine
+from localmr import Job
+from localmr.system import machine
 
 STUCK = """
     import pathlib, subprocess, time

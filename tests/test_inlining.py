@@ -11,7 +11,7 @@ from support import write
 
 import localmr
 from localmr import Job, JobError
-from localmr.functions.definitions import loop_safe_definition
+from localmr.functions.compile.definitions import loop_safe_definition
 
 NUMBERS = range(6000)
 SCALE = 3

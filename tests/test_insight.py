@@ -13,12 +13,12 @@ from support import ROOT, as_pair, by_line, command, localmr, write, write_scrip
 from localmr import Job, count, show_progress
 from localmr.cli.main import main
 from localmr.cli.simulate import worker_counts
-from localmr.columns.collector import column_of
+from localmr.columns.builders import column_of
+from localmr.history.advice import advice
 from localmr.insight import progress
-from localmr.insight.advice import advice
 from localmr.insight.simulation import Replay, Weather
 from localmr.insight.summary import summary
-from localmr.meter import Meter
+from localmr.plan.meter import Meter
 from localmr.shuffle.spill import SpillWriter
 
 

@@ -10,10 +10,10 @@ from localmr import BatchMapper, Job, JobError, sort_table
 from localmr.formats import json_lines
 from localmr.formats.documents import JsonLinesSource
 from localmr.formats.lines import Chunk
+from localmr.formats.options import Reading
 from localmr.formats.splits import Piece
-from localmr.options import Reading
-from localmr.tables.json_table import JsonTable
-from localmr.tables.keys import Request
+from localmr.sort.json_table import JsonTable
+from localmr.sort.keys import Request
 
 VALUES = [
     *["3.10", "-0", "-0.0", "1E5", "1e999", "5e-324", "0.1000000000000000055511", "NaN"],

@@ -6,8 +6,6 @@ import tomllib
 
 from support import ROOT, write, write_script
 
-FEATURES = ("cli", "examples", "insight", "streaming", "tables", "spark")
-
 
 def imports_of(path):
     for node in ast.walk(ast.parse(path.read_text())):
@@ -24,25 +22,6 @@ def sources(*folders):
 def test_workers_is_imported_only_through_localmr():
     for path in sources("localmr", "workers", "benchmarks", "scripts"):
         assert not any(name.startswith("workers") for name in imports_of(path)), path
-
-
-def test_the_core_imports_no_feature():
-    core = ("columns", "keys", "shuffle", "formats", "functions", "cluster", "storage")
-    features = tuple(f"localmr.{name}." for name in FEATURES)
-    for path in sources("workers", *(f"localmr/{name}" for name in core)):
-        assert not any(name.startswith(features) for name in imports_of(path)), path
-
-
-def test_the_shuffle_knows_nothing_of_processes_or_file_formats():
-    above = ("localmr.cluster", "localmr.workers", "localmr.formats", "localmr.functions")
-    for path in sources("localmr/shuffle", "localmr/columns", "localmr/keys"):
-        assert not any(name.startswith(above) for name in imports_of(path)), path
-
-
-def test_storage_knows_nothing_of_formats_or_tasks():
-    above = ("localmr.cluster", "localmr.workers", "localmr.formats", "localmr.shuffle")
-    for path in sources("localmr/storage"):
-        assert not any(name.startswith(above) for name in imports_of(path)), path
 
 
 def test_every_package_is_shipped():

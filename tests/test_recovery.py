@@ -25,8 +25,9 @@ from support import (
     write_script,
 )
 
-from localmr import Job, count, desc, machine, task
+from localmr import Job, count, desc, task
 from localmr.examples import inverted_index, wordcount
+from localmr.system import machine
 
 
 def mapper(line):
@@ -126,7 +127,7 @@ def test_by_default_only_an_idle_attempt_times_out(monkeypatch):
         subprocess.run([sys.executable, "-c", "import time\nwhile time.process_time() < 0.9: pass"])
         yield task().attempt
 
-    monkeypatch.setattr("localmr.options.Options.timeout", 0.7)
+    monkeypatch.setattr("localmr.plan.options.Options.timeout", 0.7)
     monkeypatch.setattr("localmr.cluster.activity._WINDOW_SECONDS", 0.1)
     assert Job(mapper, reduces=0).collect([0], maps=1) == [1]
 

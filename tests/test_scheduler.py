@@ -5,7 +5,8 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from localmr.cluster.messages import (
+from localmr.cluster.scheduler import Policy, Scheduler
+from localmr.plan.messages import (
     CUT,
     MAP,
     REDUCE,
@@ -24,7 +25,6 @@ from localmr.cluster.messages import (
     Task,
     Tick,
 )
-from localmr.cluster.scheduler import Policy, Scheduler
 
 
 def attempt(kind, task, number=0):

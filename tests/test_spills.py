@@ -10,10 +10,10 @@ import xxhash
 from support import as_pair, events_of, write
 
 from localmr import Job
-from localmr.columns.collector import column_of
+from localmr.columns.builders import column_of
 from localmr.errors import DamagedDataError
-from localmr.meter import Meter
-from localmr.ordering import Ordering
+from localmr.plan.meter import Meter
+from localmr.plan.ordering import Ordering
 from localmr.shuffle.buffer import MapBuffer
 from localmr.shuffle.frames import file_fetch, read_columns
 from localmr.shuffle.limits import Limits

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from support import ROOT, needs_java
 
-from localmr.columns.collector import column_of
+from localmr.columns.builders import column_of
 from localmr.shuffle.block import sort_columns, with_derived
-from localmr.shuffle.compare import compare
 from localmr.shuffle.partition import partitions_of
-from localmr.shuffle.sort import sort_rows
+from localmr.shuffle.sorting.comparators import compare
+from localmr.shuffle.sorting.rows import sort_rows
 from localmr.streaming import aggregate
 from localmr.streaming.key_fields import KeyFields, parse_key_specs
 from localmr.streaming.ordering import streaming_ordering

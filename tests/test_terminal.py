@@ -10,7 +10,7 @@ import pytest
 from support import command, localmr, output_text, write, write_script
 
 from localmr.cli.main import main
-from localmr.terminal import printable
+from localmr.system.terminal import printable
 
 CLEAR = "\x1b[2J"
 NOISY = """

@@ -19,10 +19,10 @@ import pytest
 from support import as_pair, error_of, whole_group
 
 from localmr import Job, task
-from localmr.columns import collector
-from localmr.columns.collector import column_of
+from localmr.columns.builders import column_of
 from localmr.columns.column import Mixed, Records
 from localmr.columns.scalars import PICKLE
+from localmr.functions.compile import collector
 
 
 class Colour(enum.Enum):

@@ -6,28 +6,27 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 LOW = {
-    "columns.collector._CALLS_BEFORE_INLINING": 3,
-    "columns.collector._MAX_STEP": 4,
+    "functions.compile.collector._CALLS_BEFORE_INLINING": 3,
+    "functions.compile.collector._MAX_STEP": 4,
     "columns.scalars._LONG_TEXT": 1,
     "functions.group_calls._GROUPS_WORTH_A_PROOF": 1,
     "functions.group_calls._ROWS_PER_LOOKUP": 2,
     "functions.program._FEW": 2,
     "functions.program._SMALL_INPUT": 1,
     "shuffle.bundling._LEAST_MEAN_BUNDLE": 2,
-    "shuffle.digits._SMALL": 2,
-    "shuffle.words._GLANCE": 2,
+    "shuffle.sorting.as_integers._SMALL": 2,
+    "shuffle.sorting.word_sort._GLANCE": 2,
 }
 LOWEST = {
     **LOW,
     "shuffle.bundling._LEAST_MEAN_BUNDLE": 1,
-    "shuffle.digits._COLLISIONS_IF_REPETITIVE": 0,
+    "shuffle.sorting.as_integers._COLLISIONS_IF_REPETITIVE": 0,
 }
 FAST_PATHS = {
-    "inlining": "functions.inlining.Inliner.loop",
-    "implied literals": "columns.stores.StoreWriter.store_only",
+    "inlining": "functions.compile.inlining.Inliner.loop",
     "sums in bulk": "functions.program.sums",
     "unwatched values": "functions.calling.reads_values_once",
-    "word sorting": "shuffle.digits._push_words",
+    "word sorting": "shuffle.sorting.as_integers._push_words",
     "coded strings": "columns.strings.Coded.compacted",
     "bundles": "shuffle.bundling.concat_bundles",
 }

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from localmr.cluster.messages import Attempt
 from localmr.errors import JobError
+from localmr.plan.messages import Attempt
 from localmr.shuffle.frames import Fetch
 from localmr.shuffle.spill import Spill
-from localmr.stage import Stage
 from localmr.storage.manifest import Manifest
 from localmr.workers.sabotage import Sabotage
+from localmr.workers.stage import Stage
 
 Connect = Callable[[int, str], Fetch]
 """From a node and the path of one of its spills to a way of reading it."""

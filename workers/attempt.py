@@ -10,10 +10,10 @@ from typing import Any
 
 import psutil
 
-from localmr import context
-from localmr.cluster.messages import CUT, MAP, REDUCE
 from localmr.errors import DamagedDataError, JobError, UserCodeError
-from localmr.meter import Meter
+from localmr.plan import context
+from localmr.plan.messages import CUT, MAP, REDUCE
+from localmr.plan.meter import Meter
 from localmr.workers.assignment import Assignment, Connect, FetchError, Outcome, Product
 from localmr.workers.map_task import run_map
 from localmr.workers.reduce_task import run_cut, run_reduce
@@ -69,7 +69,7 @@ def perform(assignment: Assignment, connect: Connect, meter: Meter) -> Product:
         assignment.scratch,
     )
     assignment.scratch.mkdir()
-    with context.running(info, meter):
+    with context.inside_task(info, meter):
         if task.kind == MAP:
             return run_map(assignment, meter)
         if task.kind == REDUCE:

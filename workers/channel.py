@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from localmr.descriptors import write_all
+from localmr.system.descriptors import write_all
 
 _LENGTH = struct.Struct(">I")
 

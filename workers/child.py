@@ -14,7 +14,7 @@ from types import FrameType
 import pyarrow as pa
 
 from localmr.errors import is_engine_frame
-from localmr.meter import Meter
+from localmr.plan.meter import Meter
 from localmr.workers import heap
 from localmr.workers.assignment import Assignment, Outcome
 from localmr.workers.attempt import Usage, completed, failure, perform

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from localmr.errors import DamagedDataError
-from localmr.meter import Meter
+from localmr.plan.meter import Meter
 from localmr.shuffle.block import Block
 from localmr.shuffle.bundling import records_in
 from localmr.shuffle.frames import read_columns

@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from localmr import context
-from localmr.cluster.messages import MAP, Attempt, Task
-from localmr.stage import Stage
+from localmr.plan import context
+from localmr.plan.messages import MAP, Attempt, Task
 from localmr.workers.generators import Generators, generator_types
 from localmr.workers.open_files import file_types, open_files
 from localmr.workers.private_writers import PrivateWriters, writer_types
 from localmr.workers.reach import reach
+from localmr.workers.stage import Stage
 
 _RANDOM_CURE = "so they drew the same numbers. Use localmr.task().random, which is each task's own."
 _READING_CURE = (

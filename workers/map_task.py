@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from localmr.meter import Meter
+from localmr.plan.meter import Meter
 from localmr.shuffle.buffer import MapBuffer
 from localmr.workers.assignment import Assignment, Product
 from localmr.workers.parts import write_part

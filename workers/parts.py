@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from localmr.columns.base import Column
-from localmr.errand import Errand
 from localmr.formats.objects import RowFiles
 from localmr.formats.shared_file import SharedFile
-from localmr.meter import Meter
+from localmr.plan.meter import Meter
 from localmr.shuffle.ranges import KeyRange
 from localmr.storage.disk import sync
+from localmr.system.background import BackgroundCall
 from localmr.workers.assignment import Assignment
 
 _SYNC_EVERY = 8 << 20
@@ -21,15 +21,15 @@ _SYNC_EVERY = 8 << 20
 def _syncing(rows: Iterator[Column], path: Path) -> Iterator[Column]:
     """Lets the disk work while a file is written, so that the last sync finds little to do."""
     unsynced = 0
-    syncs: list[Errand] = []
+    syncs: list[BackgroundCall] = []
     for column in rows:
         yield column
         unsynced += column.nbytes
         if unsynced > _SYNC_EVERY and not (syncs and syncs[-1].is_alive()) and path.exists():
-            syncs.append(Errand(partial(sync, path)))
+            syncs.append(BackgroundCall(partial(sync, path)))
             unsynced = 0
-    for errand in syncs:
-        errand.finish()  # A failed write is reported to one sync only.
+    for call in syncs:
+        call.finish()  # A failed write is reported to one sync only.
 
 
 def write_part(

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from localmr.columns.codec import pack_column
-from localmr.meter import Meter
+from localmr.plan.meter import Meter
 from localmr.shuffle.block import unpack_block
 from localmr.shuffle.bundling import unbundled
-from localmr.shuffle.census import counted
 from localmr.shuffle.contradictions import RecurrenceCheck
+from localmr.shuffle.group_sizes import counted
 from localmr.shuffle.groups import find_groups
 from localmr.shuffle.merge import merge
 from localmr.shuffle.ranges import KeyRange, choose_cuts

@@ -7,7 +7,7 @@ import signal
 import time
 from typing import NamedTuple
 
-from localmr.meter import Meter
+from localmr.plan.meter import Meter
 
 _NAP_SECONDS = 0.05
 

@@ -8,8 +8,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from localmr import descriptors
 from localmr.shuffle.frames import Fetch
+from localmr.system import descriptors
 from localmr.workers.shuffle_server import REPLY, REQUEST
 
 _PIPE_BYTES = 1 << 20

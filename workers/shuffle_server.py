@@ -14,7 +14,7 @@ import struct
 import sys
 import threading
 
-from localmr.descriptors import as_socket, write_all
+from localmr.system.descriptors import as_socket, write_all
 
 REQUEST = struct.Struct(">QQH")
 """Offset, byte count and length of the path, which follows."""

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from localmr.cluster.messages import Attempt
-from localmr.meter import Meter
+from localmr.plan.messages import Attempt
+from localmr.plan.meter import Meter
 from localmr.shuffle.contradictions import RecurrenceCheck, group_heads, refuse_split_groups
 from localmr.shuffle.frames import file_fetch, read_columns
-from localmr.shuffle.groups import Chunk
+from localmr.shuffle.groups import GroupedBlock
 from localmr.shuffle.limits import weight
 from localmr.shuffle.merge import StoredRun, merge
 from localmr.shuffle.spill import Segment, SpillWriter, open_spill
@@ -23,7 +23,7 @@ def _heads_path(assignment: Assignment, reducer: Attempt) -> Path:
     return assignment.part.with_name(f"{reducer.folder_name}.heads")
 
 
-def noting_heads(chunks: Iterator[Chunk], assignment: Assignment) -> Iterator[Chunk]:
+def noting_heads(chunks: Iterator[GroupedBlock], assignment: Assignment) -> Iterator[GroupedBlock]:
     ordering, partition = assignment.stage.ordering, assignment.attempt.task.number
     with open(_heads_path(assignment, assignment.attempt), "wb") as file:
         writer = SpillWriter(file)

@@ -7,7 +7,8 @@ import dataclasses
 from collections.abc import Collection
 from typing import Any
 
-from localmr.options import Reading, flag_of, switch
+from localmr.formats.options import Reading
+from localmr.plan.options import flag_of, switch
 
 INPUT_OPTIONS = ("input_format", *(field.name for field in dataclasses.fields(Reading)))
 

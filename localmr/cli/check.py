@@ -6,10 +6,11 @@ from contextlib import suppress
 
 from localmr.cli.arguments import INPUT_OPTIONS, add_options, command_parser, given_options
 from localmr.cli.loading import add_job_arguments, loaded
+from localmr.formats.options import Formats
 from localmr.inputs import Inputs
 from localmr.insight.check import CheckFailed, CheckResult, check_inputs
-from localmr.options import Formats, Options
-from localmr.terminal import ReaderGone, show
+from localmr.plan.options import Options
+from localmr.system.terminal import ReaderGone, show
 
 
 def _check(command_line: list[str]) -> CheckResult:

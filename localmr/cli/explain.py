@@ -10,11 +10,12 @@ from rich.console import Console
 
 from localmr.cli.arguments import INPUT_OPTIONS, add_options, command_parser, given_options
 from localmr.cli.loading import add_job_arguments, loaded
+from localmr.formats.options import Formats
 from localmr.inputs import Inputs
 from localmr.insight.explain import print_comparison, print_traces
 from localmr.insight.tracing import OMISSIONS, tracer
-from localmr.options import Formats, Options
-from localmr.terminal import write_output
+from localmr.plan.options import Options
+from localmr.system.terminal import write_output
 
 
 def main(command_line: list[str]) -> int:

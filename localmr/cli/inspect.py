@@ -6,7 +6,7 @@ from pathlib import Path
 
 from localmr.cli.arguments import command_parser
 from localmr.insight.spills import describe_spill
-from localmr.terminal import show
+from localmr.system.terminal import show
 
 _RECORDS_SHOWN = 20
 

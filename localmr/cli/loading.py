@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 from localmr.errors import JobError, UsageError, user_traceback
 from localmr.examples import SAMPLES, example_names
 from localmr.job import Pipeline
-from localmr.terminal import prints_aside, remark
+from localmr.system.terminal import prints_aside, remark
 
 
 class Loaded(NamedTuple):

@@ -13,7 +13,7 @@ from contextlib import redirect_stderr
 
 from localmr import __version__
 from localmr.errors import JobError, UsageError
-from localmr.terminal import ReaderGone, error_stream, remark, write_output
+from localmr.system.terminal import ReaderGone, error_stream, remark, write_output
 
 COMMANDS = {
     "run": "run a job",

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from localmr.cli.arguments import command_parser
 from localmr.errors import UsageError
-from localmr.insight.histories import read_history
-from localmr.insight.report import chrome_trace, report_page
+from localmr.history.reading import read_history
+from localmr.history.report import chrome_trace, report_page
 from localmr.storage.disk import local_path
 from localmr.storage.manifest import METADATA
-from localmr.terminal import remark
+from localmr.system.terminal import remark
 
 _REPORT_START = re.compile(rb"<!doctype html>.*<title>localmr report</title>", re.DOTALL)
 _TRACE_START = re.compile(

@@ -15,9 +15,10 @@ from localmr.cli.watching import add_quiet, summarize, watch
 from localmr.errors import JobError
 from localmr.examples import example_names
 from localmr.formats.console import print_parts
-from localmr.options import Formats, Options
+from localmr.formats.options import Formats
+from localmr.plan.options import Options
 from localmr.result import Result
-from localmr.terminal import ReaderGone, remark, show
+from localmr.system.terminal import ReaderGone, remark, show
 
 
 def _list_examples() -> None:

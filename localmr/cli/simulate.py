@@ -7,18 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from localmr.cli.arguments import command_parser
-from localmr.insight.histories import read_history
+from localmr.history.reading import read_history
 from localmr.insight.simulation import Replay, Weather
 from localmr.insight.units import duration
-from localmr.options import converted, whole
-from localmr.terminal import show
+from localmr.plan.options import converted, whole_number
+from localmr.system.terminal import show
 
 _PLOT_WIDTH = 30
 
 
 def worker_counts(text: Any) -> list[int]:
     """numbers such as 1,2,8 or 1,2,4,...,1024"""
-    number, counts = whole(1), []
+    number, counts = whole_number(1), []
     words = [word.strip() for word in text.replace("…", "...").split(",")]
     for position, word in enumerate(words):
         if word != "...":

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from localmr.cli.arguments import add_options, command_parser, given_options
 from localmr.cli.watching import add_quiet, summarize, watch
-from localmr.options import Options
-from localmr.tables.options import TableOptions
-from localmr.tables.sorting import sort_table
+from localmr.plan.options import Options
+from localmr.sort.options import TableOptions
+from localmr.sort.sorting import sort_table
 
 
 def main(command_line: list[str]) -> int:

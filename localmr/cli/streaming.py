@@ -8,11 +8,11 @@ from itertools import islice
 from localmr.cli.arguments import add_options, command_parser, given_options
 from localmr.cli.watching import add_quiet, summarize, watch
 from localmr.errors import UsageError
-from localmr.options import Options
+from localmr.plan.options import Options
 from localmr.streaming.arguments import flag_name, takes_value
 from localmr.streaming.job import StreamingJob
 from localmr.streaming.traps import traps
-from localmr.terminal import remark
+from localmr.system.terminal import remark
 
 BAD_ARGUMENTS, COULD_NOT_LAUNCH = 1, 5
 _COMMON_FLAGS = """

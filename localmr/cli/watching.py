@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 from collections.abc import Callable
 
-from localmr.cluster.history import Observer
+from localmr.history.events import Observer
 from localmr.insight.progress import show_progress
 from localmr.insight.summary import summary
 from localmr.result import Result
-from localmr.terminal import remark
+from localmr.system.terminal import remark
 
 
 def add_quiet(parser: argparse.ArgumentParser) -> None:

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from localmr.cluster.messages import Attempt, NodeLost
 from localmr.cluster.scheduler import Policy
-from localmr.stage import Stage
+from localmr.history.events import History
+from localmr.plan.messages import Attempt, NodeLost
+from localmr.plan.options import Options
+from localmr.storage.workspace import Workspace
 from localmr.workers.assignment import Assignment, Outcome
 from localmr.workers.channel import Heartbeat
+from localmr.workers.stage import Stage
 
 
 class Folders(NamedTuple):
@@ -29,6 +33,17 @@ class Cluster(Protocol):
 
     def run(self, stage: Stage, folders: Folders, only: bool) -> tuple[list[Path], Counter[str]]:
         """The part files in order, and the counters. `only` says that the run has one stage."""
+
+
+class EngineKind(NamedTuple):
+    start: Callable[[str, Options, History, Workspace, ExitStack], Cluster]
+    """From the job's name and the rest of its run. What it opens goes on the stack."""
+    is_one_machine: bool = True
+    """If not, tasks see the output's folder but not $TMPDIR, and cannot write one file together."""
+
+
+ENGINES: dict[str, EngineKind] = {}
+"""By the name that `--engine` takes. Each engine's own package enters it."""
 
 
 class Report(NamedTuple):

@@ -8,9 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from localmr.cluster.engine import Engine, Folders, Report
-from localmr.cluster.faults import NODE, Fault, FaultPlan, corrupt
-from localmr.cluster.history import History
-from localmr.cluster.messages import (
+from localmr.cluster.faults import FaultPlan, corrupt
+from localmr.cluster.scheduler import Policy, Scheduler
+from localmr.errors import JobError
+from localmr.history.events import History
+from localmr.plan.faults import NODE, Fault
+from localmr.plan.messages import (
     CUT,
     MAP,
     REDUCE,
@@ -30,11 +33,9 @@ from localmr.cluster.messages import (
     Task,
     Tick,
 )
-from localmr.cluster.scheduler import Policy, Scheduler
-from localmr.errors import JobError
-from localmr.stage import Stage
 from localmr.storage.commit import commit_task
 from localmr.workers.assignment import Assignment, MapOutput, Outcome, Product
+from localmr.workers.stage import Stage
 
 
 class StageExecution:

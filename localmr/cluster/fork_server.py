@@ -20,15 +20,15 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
-from localmr import descriptors
 from localmr.cluster.forks import Children, kill_group
 from localmr.cluster.stage_package import StagePackage, StagePacker
 from localmr.errors import JobError
-from localmr.native_threads import fork_hazards
-from localmr.stage import Stage
+from localmr.system import descriptors
+from localmr.system.native_threads import fork_hazards
 from localmr.workers import child
 from localmr.workers.assignment import Assignment
 from localmr.workers.inheritance import Inheritance
+from localmr.workers.stage import Stage
 
 _START, _END, _NEXT_STAGE = "start", "end", "next stage"
 _JOB, _LIBRARIES, _NOTHING = range(3)

@@ -11,7 +11,7 @@ import traceback
 from collections.abc import Callable, Collection
 from types import FrameType
 
-from localmr import descriptors
+from localmr.system import descriptors
 from localmr.workers import janitor
 
 

@@ -8,13 +8,13 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from localmr.cluster.engine import Report
-from localmr.cluster.messages import Attempt
 from localmr.errors import JobError
-from localmr.meter import Meter
+from localmr.plan.messages import Attempt
+from localmr.plan.meter import Meter
 from localmr.shuffle.frames import file_fetch
-from localmr.stage import Stage
 from localmr.workers.assignment import Assignment, Outcome
 from localmr.workers.attempt import Usage, completed, failure, perform
+from localmr.workers.stage import Stage
 
 
 class InlineEngine:

@@ -6,23 +6,32 @@ from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 
-from localmr import context, machine
 from localmr.cluster.engine import Folders
 from localmr.cluster.execution import StageExecution
 from localmr.cluster.faults import FaultPlan
-from localmr.cluster.history import History
 from localmr.cluster.inline import InlineEngine
 from localmr.cluster.processes import ProcessEngine
 from localmr.cluster.scheduler import Policy
 from localmr.errors import UsageError
-from localmr.options import MEMORY_PER_WORKER, Options
-from localmr.stage import Stage
+from localmr.history.events import History
+from localmr.plan import context
+from localmr.plan.options import MEMORY_PER_WORKER, Options
+from localmr.storage.workspace import Workspace
+from localmr.system import machine
+from localmr.workers.stage import Stage
 
 _LEAST_TASK_MEMORY = 16 << 20
 
 
 class LocalCluster:
-    def __init__(self, options: Options, history: History, resources: ExitStack) -> None:
+    def __init__(
+        self,
+        name: str,
+        options: Options,
+        history: History,
+        workspace: Workspace,
+        resources: ExitStack,
+    ) -> None:
         self._options, self._history, self._resources = options, history, resources
         self._engine: InlineEngine | ProcessEngine | None = None
         self._seeds = context.stage_seeds(options.seed)

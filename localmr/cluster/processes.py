@@ -14,19 +14,19 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from localmr import descriptors
 from localmr.cluster.activity import Activity
 from localmr.cluster.engine import Report
 from localmr.cluster.forks import Children, Suspension
-from localmr.cluster.messages import Attempt, NodeLost
 from localmr.cluster.task_output import Prints, show_record
-from localmr.native_threads import fork_hazards, shows_deadlocks, waits_for_ever
-from localmr.stage import Stage
+from localmr.plan.messages import Attempt, NodeLost
+from localmr.system import descriptors
+from localmr.system.native_threads import fork_hazards, shows_deadlocks, waits_for_ever
 from localmr.workers import child, shuffle_server
 from localmr.workers.assignment import Assignment, Outcome
 from localmr.workers.channel import Heartbeat, Receiver
 from localmr.workers.inheritance import Inheritance, Used
 from localmr.workers.logs import handled_by_named_logger
+from localmr.workers.stage import Stage
 
 if TYPE_CHECKING:
     from localmr.cluster.fork_server import ForkServer

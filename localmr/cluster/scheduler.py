@@ -6,7 +6,7 @@ import statistics
 from bisect import insort
 from dataclasses import dataclass, field
 
-from localmr.cluster.messages import (
+from localmr.plan.messages import (
     CUT,
     MAP,
     PHASES,

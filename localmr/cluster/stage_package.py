@@ -22,13 +22,13 @@ import pyarrow as pa
 from localmr.columns.class_tokens import unnamed_classes
 from localmr.errors import JobError
 from localmr.formats.objects import RowFileSource, SequenceSource
-from localmr.functions.definitions import nested_code
+from localmr.functions.compile.definitions import nested_code
 from localmr.shipping.files import reduce_file
 from localmr.shipping.items import StoredItems, StoredTable
 from localmr.shipping.package import Packer, unpacked
-from localmr.stage import Stage
 from localmr.workers.logs import LogSettings
 from localmr.workers.reach import is_users_file
+from localmr.workers.stage import Stage
 
 
 def _own_modules() -> dict[ModuleType, str]:

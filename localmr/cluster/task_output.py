@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 
-from localmr.terminal import printable, remark
+from localmr.system.terminal import printable, remark
 
 _FORMAT = logging.Formatter("%(levelname)s %(name)s: %(message)s")
 _LONGEST_LINE = 1 << 16

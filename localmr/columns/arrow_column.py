@@ -13,12 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from localmr.caching import cached_property
 from localmr.columns import arrow, nesting
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.casting import cast, family, plain_type
 from localmr.columns.scalars import EPOCH
+from localmr.system.caching import cached_property
 
 _types = pa.types
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}

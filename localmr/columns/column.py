@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from localmr.caching import cached_property
 from localmr.columns.arrow import Vector
 from localmr.columns.arrow_column import ArrowColumn, concat_arrow
 from localmr.columns.base import Column
 from localmr.columns.layouts import Layout, tuple_layout
 from localmr.columns.scalars import BOOL, FLOAT, INT, KINDS_BY_TYPE, NONE, PICKLE, Kind
 from localmr.columns.strings import Strings, concat_strings
+from localmr.system.caching import cached_property
 
 MAX_ALTERNATIVES = 16
 

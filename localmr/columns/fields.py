@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from localmr.columns.base import Column
-from localmr.columns.collector import column_of
+from localmr.columns.builders import column_of
 from localmr.columns.column import Mixed, Records, mix
 from localmr.columns.layouts import field_names
 from localmr.errors import JobError, brief

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from localmr.columns import arrow
 from localmr.columns.arrow_column import beyond_python, python_values
 from localmr.columns.base import Column
-from localmr.columns.collector import column_of
+from localmr.columns.builders import column_of
 from localmr.columns.column import Numbers, Records, mix, nones
 from localmr.columns.layouts import Layout
 from localmr.columns.rows import fields_class

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from localmr.caching import cached_property
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.scalars import PICKLE, Kind
+from localmr.system.caching import cached_property
 
 _SHORT_STRING = 24
 

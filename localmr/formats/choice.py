@@ -13,11 +13,12 @@ from localmr.errors import UsageError
 from localmr.formats.documents import BinaryFileSource, JsonLinesSource, WholeFileSource
 from localmr.formats.encodings import Encoding
 from localmr.formats.lines import TextSource
+from localmr.formats.options import Formats, Reading
+from localmr.formats.output import OutputFormat
 from localmr.formats.splits import Source
 from localmr.formats.table_writers import CsvOutput, JsonLinesOutput
 from localmr.formats.writers import TextOutput
-from localmr.options import Formats, Reading, flag_of
-from localmr.stage import OutputFormat
+from localmr.plan.options import flag_of
 
 _TEXT_SOURCES = {
     "text": TextSource,

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
-from localmr.terminal import output_stream, write_output
+from localmr.system.terminal import output_stream, write_output
 
 
 def print_parts(parts: Iterable[Path]) -> None:

@@ -15,8 +15,8 @@ from localmr.columns.scalars import TEXT
 from localmr.errors import MAX_RECORD_BYTES, JobError
 from localmr.formats import json_columns
 from localmr.formats.lines import CHUNK_BYTES, Chunk, TextSource
+from localmr.formats.options import Reading
 from localmr.formats.splits import TABLE_BYTES, Batch, Source
-from localmr.options import Reading
 
 
 def place_of(chunk: Chunk, rows: Sequence[int], position: int) -> str:

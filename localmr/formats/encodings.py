@@ -5,8 +5,8 @@ from __future__ import annotations
 import codecs
 from dataclasses import dataclass
 
-from localmr.caching import cached_property
 from localmr.errors import UsageError
+from localmr.system.caching import cached_property
 
 
 @dataclass(frozen=True)

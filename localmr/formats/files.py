@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from localmr.errors import JobError
-from localmr.formats.compression import CODEC_BY_SUFFIX as CODEC_BY_SUFFIX
-from localmr.formats.compression import decompressed
 from localmr.formats.splits import Source
+from localmr.storage.compression import CODEC_BY_SUFFIX as CODEC_BY_SUFFIX
+from localmr.storage.compression import decompressed
 
 
 def _fingerprint(path: Path) -> tuple[int, int, int]:

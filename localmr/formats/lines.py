@@ -15,15 +15,12 @@ import pyarrow as pa
 
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
-from localmr.columns.scalars import TEXT
-from localmr.columns.slots import Known
-from localmr.columns.strings import Strings
 from localmr.errors import MAX_RECORD_BYTES, JobError, UsageError, brief
-from localmr.formats.compression import CODECS, MAGIC_BYTES, compression_of
 from localmr.formats.encodings import Encoding
 from localmr.formats.files import FileSource
+from localmr.formats.options import Reading
 from localmr.formats.splits import TABLE_BYTES, Batch
-from localmr.options import Reading
+from localmr.storage.compression import CODECS, MAGIC_BYTES, compression_of
 
 CHUNK_BYTES = 256 << 10
 SPREADSHEETS = (".xlsx", ".xls", ".ods")
@@ -108,10 +105,6 @@ class Chunk:
         lines = self.text(with_lf(self.data)).split("\n")
         lines.pop()
         return lines
-
-    def column(self) -> Strings:
-        """The same as `lines`, if those had no errors to handle."""
-        return Strings(TEXT, line_array(self.data))
 
     def utf8(self) -> bytes:
         """The chunk as valid UTF-8, but for the surrogates that `encoding_errors` may let in."""
@@ -285,8 +278,7 @@ class TextSource(FileSource):
     def records(self, start: int, end: int) -> Iterator[Batch[list[Any]]]:
         for chunk in self.content_chunks(start, end):
             lines = chunk.lines()
-            known: Known = [(lines, chunk.column)] if self.encoding.errors == "strict" else []
-            yield Batch(lines, partial(self._describe_text, chunk), len(chunk.data), known)
+            yield Batch(lines, partial(self._describe_text, chunk), len(chunk.data))
 
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
         for chunk in self.content_chunks(start, end, TABLE_BYTES):

@@ -11,11 +11,10 @@ from typing import Any
 import pyarrow as pa
 
 from localmr.columns.base import Column
-from localmr.columns.collector import Collector
-from localmr.errors import UsageError, blaming, brief
+from localmr.errors import brief
 from localmr.formats.batch_rows import MAX_BATCH_ROWS, rows_that_fit, string_leaves
+from localmr.formats.options import Reading
 from localmr.formats.splits import Batch, Source, rows_of_tables
-from localmr.options import Reading
 from localmr.shuffle.frames import HEADER_SIZE, file_fetch, payload_size, read_columns
 from localmr.shuffle.spill import SpillWriter, open_spill
 
@@ -138,20 +137,3 @@ def read_rows(parts: Iterable[Path]) -> Iterator[Column]:
     for part in parts:
         source = RowFileSource(part, part.name)
         yield from source.columns(0, source.size)
-
-
-def item_source(items: Iterable[Any], name: str, spool: Path, reading: Reading) -> Source:
-    """One-shot iterables go to disk, so that a retried task can read them again."""
-    if hasattr(items, "__arrow_c_stream__") and not hasattr(items, "dtype"):
-        return TableSource(pa.table(items), name, reading)
-    if reading.input_columns or reading.input_schema:
-        raise UsageError(f"input_columns and input_schema are for tables, and {name} is not one")
-    if isinstance(items, list | tuple | range):
-        return SequenceSource(items, name)
-
-    def columns() -> Iterator[Column]:
-        with blaming("input iterable", lambda: "while it was being read"):
-            yield from Collector().columns(items)
-
-    RowFiles().write(spool, columns())
-    return RowFileSource(spool, name)

@@ -12,12 +12,11 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from localmr import context
 from localmr.columns.interchange import dict_rows, from_arrow
 from localmr.columns.layouts import field_names
-from localmr.columns.slots import Known
 from localmr.errors import JobError
-from localmr.meter import Meter
+from localmr.plan import context
+from localmr.plan.meter import Meter
 
 TABLE_BYTES = 1 << 20
 """About how much input goes into one Arrow batch."""
@@ -33,7 +32,6 @@ class Batch(Generic[RecordsT]):
     """Says where the record at a position came from. May be slow."""
     size: int
     """How much of its source it took, in the source's units."""
-    known: Known | None = None
 
 
 class Source(ABC):
@@ -129,7 +127,7 @@ def _describe_from(batch: Batch[Any], first: int, row: int) -> str:
 Split = Sequence[Piece]
 
 
-def whole(sources: Sequence[Source]) -> list[Piece]:
+def as_pieces(sources: Sequence[Source]) -> list[Piece]:
     return [Piece(source, 0, source.size) for source in sources]
 
 

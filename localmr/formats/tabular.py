@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from localmr.columns.base import Column
-from localmr.columns.collector import column_of
+from localmr.columns.builders import column_of
 from localmr.columns.column import Mixed, Records, nones
 from localmr.columns.layouts import MAX_FIELDS, field_names
 from localmr.columns.scalars import PICKLE

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from localmr.columns import arrow
 from localmr.columns.base import Column
-from localmr.formats.compression import SUFFIX_BY_CODEC as SUFFIX_BY_CODEC
-from localmr.formats.compression import compressed
 from localmr.formats.encodings import Encoding
 from localmr.formats.text_rows import TextRows, unencodable
+from localmr.storage.compression import SUFFIX_BY_CODEC as SUFFIX_BY_CODEC
+from localmr.storage.compression import compressed
 
 
 def write_bytes(path: Path, parts: Iterable[Any], codec: str | None) -> None:

@@ -15,8 +15,8 @@ from localmr.columns.column import nones, tuples
 from localmr.columns.interchange import from_arrow, named_fields
 from localmr.errors import RecordError, UsageError, blaming, brief
 from localmr.formats.splits import Batch, Piece, read_pieces
-from localmr.meter import Meter
-from localmr.ordering import require_function
+from localmr.plan.meter import Meter
+from localmr.plan.ordering import require_function
 
 
 def _one_or_tuple(

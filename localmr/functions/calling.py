@@ -8,14 +8,14 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from localmr.caching import cached_property
-from localmr.columns.collector import InlinedLoop
-from localmr.columns.stores import StoreWriter
 from localmr.errors import RecordError, UsageError, blaming, brief
-from localmr.functions.definitions import loop_safe_definition
-from localmr.functions.inlining import Inliner
+from localmr.functions.compile.appending import StoreWriter
+from localmr.functions.compile.collector import InlinedLoop
+from localmr.functions.compile.definitions import loop_safe_definition
+from localmr.functions.compile.inlining import Inliner
 from localmr.functions.single_pass import reads_values_once
-from localmr.ordering import require_function
+from localmr.plan.ordering import require_function
+from localmr.system.caching import cached_property
 
 Producer = Callable[..., Iterator[Any]]
 

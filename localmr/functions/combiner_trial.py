@@ -18,15 +18,15 @@ from typing import Any
 import numpy as np
 
 from localmr.columns.base import Column
-from localmr.columns.collector import column_of
+from localmr.columns.builders import column_of
 from localmr.columns.column import concat
 from localmr.errors import JobError, brief
 from localmr.functions.calling import UserFunction
 from localmr.functions.values import Values
 from localmr.keys.natural import is_number
-from localmr.meter import Meter
-from localmr.shuffle.groups import Chunk
-from localmr.shuffle.sort import identity_changes
+from localmr.plan.meter import Meter
+from localmr.shuffle.groups import GroupedBlock
+from localmr.shuffle.sorting.rows import identity_changes
 
 COMBINER_REFUSED = "the combiner changes the answer"
 _GROUPS_PER_CHUNK = 12
@@ -87,7 +87,7 @@ class CombinerTrial:
         self._seconds_left = _SECONDS
         self._has_seen_variety = False
 
-    def tried_on(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def tried_on(self, chunks: Iterator[GroupedBlock]) -> Iterator[GroupedBlock]:
         for chunk in chunks:
             self._chunks += 1
             is_due = self._chunks.bit_count() == 1 or not self._has_seen_variety
@@ -99,7 +99,7 @@ class CombinerTrial:
                     raise JobError(fault)
             yield chunk
 
-    def _samples(self, chunk: Chunk) -> Iterator[tuple[Any, Column]]:
+    def _samples(self, chunk: GroupedBlock) -> Iterator[tuple[Any, Column]]:
         """Values of one key. Where some differ, those: the mean of equal numbers hides nothing."""
         values, starts = chunk.values(), chunk.starts
         varies = identity_changes(values)
@@ -115,7 +115,7 @@ class CombinerTrial:
                 yield chunk.key(first), values.take(np.append(first, rows))
                 yield chunk.key(first), values.take(np.append(rows[:2], rows[:2][-1]))
 
-    def _first_fault(self, chunk: Chunk, deadline: float) -> str | None:
+    def _first_fault(self, chunk: GroupedBlock, deadline: float) -> str | None:
         counters, self._meter.counters = self._meter.counters, Counter()
         try:
             # What it raises here, it may never meet for real; and if it does, it will be reported.
@@ -145,7 +145,7 @@ class CombinerTrial:
             if not len(part):
                 return part
             pairs = combiner.call(key, Values.of((key, value) for value in part.tolist()))
-            return column_of(value for _, value in pairs)
+            return column_of([value for _, value in pairs])
 
         at_once, count = combined(values).tolist(), len(values)
         if not at_once:  # It may drop small totals, which together would have been large.

@@ -9,12 +9,12 @@ from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
-from localmr.caching import cached_property
 from localmr.errors import JobError, brief
 from localmr.functions.passes import watched
 from localmr.functions.values import Values
-from localmr.meter import Meter
-from localmr.shuffle.groups import Chunk
+from localmr.plan.meter import Meter
+from localmr.shuffle.groups import GroupedBlock
+from localmr.system.caching import cached_property
 
 _ROWS_PER_LOOKUP = 32
 _GROUPS_WORTH_A_PROOF = 256
@@ -23,7 +23,7 @@ _GROUPS_WORTH_A_PROOF = 256
 class _Window:
     """One chunk as Python objects, made only when they are asked for."""
 
-    def __init__(self, chunk: Chunk) -> None:
+    def __init__(self, chunk: GroupedBlock) -> None:
         self.chunk = chunk
         self.starts: list[int] = chunk.starts.tolist()
         self._cheap_lookups = chunk.size // _ROWS_PER_LOOKUP
@@ -94,7 +94,11 @@ class GroupCalls:
     """The spanning group's values in that window."""
 
     def __init__(
-        self, role: str, chunks: Iterator[Chunk], meter: Meter, reads_once: Callable[[], bool]
+        self,
+        role: str,
+        chunks: Iterator[GroupedBlock],
+        meter: Meter,
+        reads_once: Callable[[], bool],
     ) -> None:
         """`reads_once` says whether the function is sure to make no second pass. It may be slow."""
         self._role, self._reads_once = role, reads_once

@@ -10,9 +10,7 @@ from itertools import chain, groupby
 from operator import length_hint
 from typing import Any
 
-from localmr import context
 from localmr.columns.base import Column
-from localmr.columns.collector import BATCH_BYTES, Collector
 from localmr.columns.column import Records, tuples
 from localmr.columns.pickling import freeze
 from localmr.columns.scalars import PICKLE
@@ -21,14 +19,16 @@ from localmr.formats.splits import Batch, Piece, Split, read_pieces
 from localmr.functions.batches import BatchMapper
 from localmr.functions.calling import Calls, Producer, UserFunction
 from localmr.functions.combiner_trial import CombinerTrial
+from localmr.functions.compile.collector import BATCH_BYTES, Collector
 from localmr.functions.group_calls import GroupCalls
 from localmr.functions.summing import can_sum, sums
 from localmr.functions.values import Values
 from localmr.keys.natural import natural_key
-from localmr.meter import Meter
+from localmr.plan import context
+from localmr.plan.meter import Meter
 from localmr.shuffle.block import KEY
 from localmr.shuffle.buffer import Combine
-from localmr.shuffle.groups import Chunk, rejoined
+from localmr.shuffle.groups import GroupedBlock, rejoined
 from localmr.shuffle.limits import Limits
 
 _PAIRS = (tuple, list)
@@ -75,7 +75,7 @@ class PythonProgram:
             with blaming("mapper", partial(_last_read, batch, pending)):
                 yield from collector.outputs(mapper, pending)
                 if unflushed >= _SMALL_INPUT:  # Small files share a block.
-                    yield from collector.flush(batch.known)
+                    yield from collector.flush()
                     unflushed = 0
         with blaming("mapper", lambda: "at the end of its input"):
             yield from collector.flush()
@@ -92,7 +92,7 @@ class PythonProgram:
         checked = Calls(_keeping_keys(combiner.call), takes_tuples=True)
         trial = CombinerTrial(self.combine_with, self.reducer, meter)
 
-        def combine(chunks: Iterator[Chunk]) -> Iterator[Records]:
+        def combine(chunks: Iterator[GroupedBlock]) -> Iterator[Records]:
             first = next(chunks)
             if first.rows is not None and combiner.adds_values_up and can_sum(first):
                 yield sums(rejoined(chain([first], chunks)))
@@ -107,7 +107,9 @@ class PythonProgram:
         yield combine
         list(combiner.hook("cleanup", _refuse_output))
 
-    def reduce(self, chunks: Iterator[Chunk], meter: Meter, limits: Limits) -> Iterator[Column]:
+    def reduce(
+        self, chunks: Iterator[GroupedBlock], meter: Meter, limits: Limits
+    ) -> Iterator[Column]:
         if self.combines:  # Only here do the values of different maps meet.
             chunks = CombinerTrial(self.combine_with, self.reducer, meter).tried_on(chunks)
         if self.reducer is None:
@@ -137,7 +139,7 @@ def _last_read(batch: Batch[list[Any]], pending: Iterator[Any]) -> str:
 def _reduce_groups(
     users: UserFunction,
     function: Calls,
-    chunks: Iterator[Chunk],
+    chunks: Iterator[GroupedBlock],
     collector: Collector,
     meter: Meter,
 ) -> Iterator[Any]:

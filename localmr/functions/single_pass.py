@@ -11,7 +11,7 @@ import types
 from itertools import combinations
 from typing import Any
 
-from localmr.functions.definitions import Definition, definitions_of
+from localmr.functions.compile.definitions import Definition, definitions_of
 
 # Their functions read an iterable once, and keep it only if they return an iterator.
 _KNOWN_MODULES = frozenset(

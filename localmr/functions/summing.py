@@ -7,10 +7,10 @@ import numpy as np
 from localmr.columns.column import Numbers, Records, tuples
 from localmr.columns.scalars import INT
 from localmr.shuffle.block import VALUE
-from localmr.shuffle.groups import Chunk
+from localmr.shuffle.groups import GroupedBlock
 
 
-def can_sum(chunk: Chunk) -> bool:
+def can_sum(chunk: GroupedBlock) -> bool:
     """Are the values of its whole block integers whose sums cannot overflow?"""
     values = chunk.block.fields[VALUE]
     if not isinstance(values, Numbers) or values.shape is not INT:
@@ -19,7 +19,7 @@ def can_sum(chunk: Chunk) -> bool:
     return max(int(numbers.max()), -int(numbers.min())) * len(values) < 2**63
 
 
-def sums(chunk: Chunk) -> Records:
+def sums(chunk: GroupedBlock) -> Records:
     """Of a chunk that holds whole groups."""
     values = chunk.values()
     assert isinstance(values, Numbers)

@@ -16,15 +16,16 @@ from typing import Any
 from localmr.errors import JobError, UsageError, brief, without_engine_frames
 from localmr.formats.documents import WholeFileSource
 from localmr.formats.objects import RowFiles, read_rows
-from localmr.formats.splits import Piece, Source, Split, plan_splits, whole
+from localmr.formats.options import Formats
+from localmr.formats.splits import Piece, Source, Split, as_pieces, plan_splits
 from localmr.functions.combiner_trial import COMBINER_REFUSED
 from localmr.inputs import Inputs
 from localmr.insight.sampling import divisible, sample_of
 from localmr.insight.variations import LAW_BROKEN, Variation, VariedProgram
 from localmr.job import Pipeline
-from localmr.options import Formats, Options, refuse_unknown, updated
-from localmr.runner import Runner, running
-from localmr.stage import Stage
+from localmr.plan.options import Options, refuse_unknown, updated
+from localmr.runner import Runner, start_run
+from localmr.workers.stage import Stage
 
 SAMPLE_BYTES = 2 << 20
 _EXAMPLES = 3
@@ -170,12 +171,12 @@ class Checker:
     def _sample_of(self, sources: list[Source]) -> list[Piece]:
         if self._sample is None:
             self._sample = sample_of(sources, SAMPLE_BYTES)
-            self._sampled = self._sample != whole(sources)
+            self._sampled = self._sample != as_pieces(sources)
         return self._sample
 
     def _splits(self, stage: Stage, number: int, maps: int) -> list[Split]:
         sources = list(dict.fromkeys(piece.source for split in stage.splits for piece in split))
-        pieces = whole(sources) if number else self._sample_of(sources)
+        pieces = as_pieces(sources) if number else self._sample_of(sources)
         if not self._resplit:
             ends = {piece.source.name: piece.end for piece in pieces}
             return [s for s in stage.splits if s[0].start < ends.get(s[0].source.name, 0)]
@@ -300,7 +301,7 @@ def check_inputs(job: Pipeline, inputs: Inputs, options: Mapping[str, Any]) -> C
     fixed = [stage.reduces is not None for stage in job.jobs]
     fixed[-1] |= settings.reduces == 1
     counts = [] if all(fixed) else sorted({*REDUCER_COUNTS, max(2, settings.reduces or 2)})
-    with running(job.name or "job", settings, None, (), keep_history=False) as runner:
+    with start_run(job.name or "job", settings, None, (), keep_history=False) as runner:
         checker = Checker(
             runner, lambda: job.run_stages(runner, inputs, options, RowFiles()), fixed
         )

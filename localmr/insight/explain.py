@@ -13,7 +13,7 @@ from rich.text import Text
 
 from localmr.errors import UsageError
 from localmr.insight.tracing import Call, Pair, StageTrace
-from localmr.terminal import printable
+from localmr.system.terminal import printable
 
 MARK = "▶"
 Line = tuple[object, bool, Sequence[object]]

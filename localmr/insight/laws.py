@@ -9,13 +9,13 @@ import numpy as np
 
 from localmr.columns.arrow import Vector
 from localmr.errors import brief
-from localmr.ordering import Ordering, Term
+from localmr.plan.ordering import Ordering, Term
 from localmr.shuffle.block import KEY, Block, sort_columns
-from localmr.shuffle.compare import compare
 from localmr.shuffle.groups import group_changes
-from localmr.shuffle.leaves import needs_python, order_leaves
 from localmr.shuffle.partition import partitions_of
-from localmr.shuffle.sort import distinct, sort_rows
+from localmr.shuffle.sorting.comparators import compare
+from localmr.shuffle.sorting.flattening import needs_python, order_leaves
+from localmr.shuffle.sorting.rows import distinct, sort_rows
 
 _RUNS, _RUN_LENGTH, _SCATTERED = 8, 10, 70
 

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from localmr.cluster.history import HistoryEvent, Observer
-from localmr.cluster.messages import MAP, REDUCE, Attempt, Task
-from localmr.insight.attempts import attempt_of
+from localmr.history.attempts import attempt_of
+from localmr.history.events import HistoryEvent, Observer
 from localmr.insight.units import duration, plural
-from localmr.terminal import error_stream, remark
+from localmr.plan.messages import MAP, REDUCE, Attempt, Task
+from localmr.system.terminal import error_stream, remark
 
 if TYPE_CHECKING:
     from rich.live import Live

@@ -8,8 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from localmr.cluster.history import HistoryEvent
-from localmr.cluster.messages import (
+from localmr.cluster.scheduler import Policy, Scheduler
+from localmr.errors import UsageError
+from localmr.history.attempts import attempts_in, winners
+from localmr.history.events import HistoryEvent
+from localmr.plan.messages import (
     CUT,
     MAP,
     REDUCE,
@@ -23,9 +26,6 @@ from localmr.cluster.messages import (
     Task,
     Tick,
 )
-from localmr.cluster.scheduler import Policy, Scheduler
-from localmr.errors import UsageError
-from localmr.insight.attempts import attempts_in, winners
 
 _TICKS_PER_TASK = 20
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 
-from localmr.cluster.messages import MAP, REDUCE
-from localmr.insight.advice import advice
-from localmr.insight.attempts import attempts_in
+from localmr.history.advice import advice
+from localmr.history.attempts import attempts_in
 from localmr.insight.units import byte_size, duration, plural
-from localmr.meter import HADOOP_COUNTERS
+from localmr.plan.messages import MAP, REDUCE
+from localmr.plan.meter import HADOOP_COUNTERS
 from localmr.result import Result
-from localmr.terminal import printable
+from localmr.system.terminal import printable
 
 _WIDEST_NAME = 60
 """A longer name sticks out, rather than have every line padded to its width."""

@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from localmr.cluster.history import HistoryEvent
-from localmr.cluster.messages import MAP
-from localmr.insight.attempts import attempts_in
+from localmr.history.attempts import attempts_in
+from localmr.history.events import HistoryEvent
 from localmr.insight.units import duration
-from localmr.terminal import error_stream
+from localmr.plan.messages import MAP
+from localmr.system.terminal import error_stream
 
 _WIDTH = 22
 

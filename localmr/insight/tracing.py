@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from localmr.columns.base import Column
-from localmr.context import task
 from localmr.errors import UsageError, brief
 from localmr.formats.objects import RowFiles
 from localmr.formats.splits import Split
@@ -19,16 +18,17 @@ from localmr.functions.calling import UserFunction
 from localmr.functions.program import PythonProgram
 from localmr.inputs import Inputs
 from localmr.job import Pipeline
-from localmr.meter import Meter
-from localmr.options import Options, updated
-from localmr.ordering import WHOLE_KEY, Ordering
-from localmr.runner import running
+from localmr.plan.context import task
+from localmr.plan.meter import Meter
+from localmr.plan.options import Options, updated
+from localmr.plan.ordering import WHOLE_KEY, Ordering
+from localmr.runner import start_run
 from localmr.shuffle.bundling import pairs_in
 from localmr.shuffle.frames import file_fetch, read_columns
-from localmr.shuffle.groups import Chunk
+from localmr.shuffle.groups import GroupedBlock
 from localmr.shuffle.limits import Limits
 from localmr.shuffle.spill import open_spill
-from localmr.stage import Stage
+from localmr.workers.stage import Stage
 
 MAX_RECORDS = 2000
 MAX_INPUT_BYTES = 1 << 20
@@ -132,14 +132,16 @@ class _WatchedProgram(PythonProgram):
                 self.trace.map_calls.append(Call(task().partition, "a batch", yielded))
             yield column
 
-    def _noted(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def _noted(self, chunks: Iterator[GroupedBlock]) -> Iterator[GroupedBlock]:
         for chunk in chunks:
             starts = set(chunk.starts.tolist())
             for row, pair in enumerate(_pairs(chunk.keys(), chunk.values())):
                 self.trace.merged.append(Merged(task().partition, pair, row in starts))
             yield chunk
 
-    def reduce(self, chunks: Iterator[Chunk], meter: Meter, limits: Limits) -> Iterator[Column]:
+    def reduce(
+        self, chunks: Iterator[GroupedBlock], meter: Meter, limits: Limits
+    ) -> Iterator[Column]:
         for column in super().reduce(self._noted(chunks), meter, limits):
             self.trace.output += [(task().partition, brief(row)) for row in column.tolist()]
             yield column
@@ -176,7 +178,7 @@ def tracer(
 ) -> Iterator[Callable[[str | None], list[StageTrace]]]:
     """Gives a function that runs the job, with one of `OMISSIONS` or none."""
     settings = replace(updated(Options(), options), engine="inline", keep_spills=True)
-    with running(job.name or "job", settings, None, (), keep_history=False) as runner:
+    with start_run(job.name or "job", settings, None, (), keep_history=False) as runner:
         runner.kept_spills = runner.workspace.new_path("kept")
 
         def trace(omission: str | None) -> list[StageTrace]:

@@ -13,14 +13,14 @@ from localmr.columns.column import Records, concat_records
 from localmr.errors import JobError
 from localmr.formats.splits import Split
 from localmr.insight.laws import broken_laws
-from localmr.meter import Meter
-from localmr.ordering import Ordering
+from localmr.plan.meter import Meter
+from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import KEY, with_derived
 from localmr.shuffle.buffer import Combine
-from localmr.shuffle.groups import Chunk
+from localmr.shuffle.groups import GroupedBlock
 from localmr.shuffle.limits import Limits
-from localmr.shuffle.sort import identity_changes
-from localmr.stage import Program
+from localmr.shuffle.sorting.rows import identity_changes
+from localmr.workers.stage import Program
 
 MAX_MAP_OUTPUT = 512 << 20
 LAW_BROKEN = "A law is broken. "
@@ -75,7 +75,7 @@ class VariedProgram:
             whole = whole.take(np.random.default_rng(variation.seed).permutation(len(whole)))
         yield whole
 
-    def _in_pieces(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def _in_pieces(self, chunks: Iterator[GroupedBlock]) -> Iterator[GroupedBlock]:
         chance = np.random.default_rng(self.variation.seed)
         for chunk in chunks:
             extra = np.flatnonzero(chance.random(chunk.size) < 0.4)
@@ -88,7 +88,7 @@ class VariedProgram:
             return
         with self.inner.combiner(meter, limits) as combine:
 
-            def passes(chunks: Iterator[Chunk]) -> Iterator[Records]:
+            def passes(chunks: Iterator[GroupedBlock]) -> Iterator[Records]:
                 assert combine is not None
                 combined = list(
                     combine(self._in_pieces(chunks) if self.variation.in_pieces else chunks)
@@ -99,10 +99,12 @@ class VariedProgram:
                         starts = np.flatnonzero(
                             np.append(True, identity_changes(block.fields[KEY]))
                         )
-                        combined = list(combine(iter([Chunk(block, starts)])))
+                        combined = list(combine(iter([GroupedBlock(block, starts)])))
                 return iter(combined)
 
             yield combine and passes
 
-    def reduce(self, chunks: Iterator[Chunk], meter: Meter, limits: Limits) -> Iterator[Column]:
+    def reduce(
+        self, chunks: Iterator[GroupedBlock], meter: Meter, limits: Limits
+    ) -> Iterator[Column]:
         return self.inner.reduce(chunks, meter, limits)

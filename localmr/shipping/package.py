@@ -15,9 +15,9 @@ from functools import partial
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-from localmr import context
 from localmr.columns.class_tokens import adopted_classes, class_token
 from localmr.keys.natural import register_comparator, registered_comparators
+from localmr.plan import context
 from localmr.shipping.module_state import ModuleImage, Restorer, state_of
 from localmr.shipping.pickler import (
     JobPickler,

@@ -16,7 +16,7 @@ from typing import Any
 
 import cloudpickle
 
-from localmr.functions.definitions import nested_code
+from localmr.functions.compile.definitions import nested_code
 
 Reduce = Callable[[Any], Any]
 """As `reducer_override`."""

@@ -4,30 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from operator import length_hint
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from localmr.columns.base import Column
+from localmr.columns.builders import column_of
 from localmr.columns.codec import unpack_column
-from localmr.columns.collector import column_of
 from localmr.columns.column import Records, tuples
 from localmr.columns.fields import select_field
 from localmr.columns.strings import Strings
 from localmr.errors import blaming, brief
-from localmr.keys.natural import Comparator
 from localmr.keys.raw import raw_key
-from localmr.ordering import ColumnFunction, Ordering, Term
+from localmr.plan.ordering import ColumnFunction, Ordering, Term
+from localmr.shuffle.sorting.flattening import SortColumn
 
 Block: TypeAlias = Records
 Run: TypeAlias = Iterator[Block]
 """Non-empty blocks whose records, end to end, are in sort order."""
 
 KEY, VALUE, FIRST_DERIVED = 0, 1, 2
-
-
-class SortColumn(NamedTuple):
-    column: Column
-    descending: bool = False
-    comparator: Comparator | None = None
 
 
 def unpack_block(packed: bytes) -> Block:

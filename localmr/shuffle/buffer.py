@@ -10,20 +10,20 @@ import numpy as np
 
 from localmr.columns.arrow import Vector
 from localmr.columns.column import Records, concat_records, tuples
-from localmr.meter import Meter
-from localmr.ordering import WHOLE_KEY, Ordering
+from localmr.plan.meter import Meter
+from localmr.plan.ordering import WHOLE_KEY, Ordering
 from localmr.shuffle.block import KEY, Block, sort_columns, with_derived
 from localmr.shuffle.bundling import bundled, records_in
-from localmr.shuffle.digits import with_codes
-from localmr.shuffle.groups import Chunk, find_groups
-from localmr.shuffle.leaves import needs_python, order_leaves
+from localmr.shuffle.groups import GroupedBlock, find_groups
 from localmr.shuffle.limits import Limits, Slicer, weight
 from localmr.shuffle.partition import partitions_of
 from localmr.shuffle.ranges import BlockStart, content_bytes, sample_keys
-from localmr.shuffle.sort import Sorted, identical_starts, sort_rows
+from localmr.shuffle.sorting.as_integers import with_codes
+from localmr.shuffle.sorting.flattening import needs_python, order_leaves
+from localmr.shuffle.sorting.rows import Sorted, identical_starts, sort_rows
 from localmr.shuffle.spill import Spill, SpillWriter
 
-Combine = Callable[[Iterator[Chunk]], Iterator[Records]]
+Combine = Callable[[Iterator[GroupedBlock]], Iterator[Records]]
 """From groups of equal keys to fewer pairs with those same keys, in the same order."""
 
 _OVERHEAD_PER_BLOCK = 1024
@@ -104,8 +104,8 @@ class MapBuffer:
             block = settled.take_all()
             self._spill(block, Sorted(np.arange(len(block)), np.ones(len(block), np.bool_)))
 
-    def _combined(self, chunks: Iterator[Chunk]) -> Iterator[Records]:
-        def counted() -> Iterator[Chunk]:
+    def _combined(self, chunks: Iterator[GroupedBlock]) -> Iterator[Records]:
+        def counted() -> Iterator[GroupedBlock]:
             for chunk in chunks:
                 self._meter.counters["COMBINE_INPUT_RECORDS"] += chunk.size
                 yield chunk
@@ -127,7 +127,7 @@ class MapBuffer:
                 sample = leaf.column.take(np.linspace(0, len(block) - 1, 16).astype(int)).tolist()
                 self._meter.facts["slow_key_types"] = sorted({type(key).__name__ for key in sample})
 
-    def _equal_keys(self, block: Block, sorted_rows: Sorted) -> Iterator[Chunk]:
+    def _equal_keys(self, block: Block, sorted_rows: Sorted) -> Iterator[GroupedBlock]:
         # Only neighbours are combined, so the records that tie keep their order.
         order, starts = sorted_rows
         columns = sort_columns(block, self._ordering, self._ordering.sort)
@@ -135,7 +135,7 @@ class MapBuffer:
             starts = identical_starts(block.fields[KEY], columns, sorted_rows)
         position = 0
         for rows in Slicer(block, self._ordering, self._limits.block).pieces(order):
-            yield Chunk(block, np.flatnonzero(starts[position : position + len(rows)]), rows)
+            yield GroupedBlock(block, np.flatnonzero(starts[position : position + len(rows)]), rows)
             position += len(rows)
 
     def _by_partition(self, block: Block, order: Vector) -> list[Vector] | None:

@@ -16,12 +16,12 @@ from localmr.columns.base import Column
 from localmr.columns.bundles import BYTES_PER_MEMBER, Bundles, concat_bundles
 from localmr.columns.column import Records, concat, concat_records, tuples
 from localmr.columns.strings import Strings
-from localmr.ordering import Ordering
+from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import KEY, VALUE, Block, sort_columns
-from localmr.shuffle.digits import with_codes
-from localmr.shuffle.groups import Chunk
-from localmr.shuffle.leaves import needs_python, order_leaves
-from localmr.shuffle.sort import Sorted, identical_starts, tells_copies_apart
+from localmr.shuffle.groups import GroupedBlock
+from localmr.shuffle.sorting.as_integers import with_codes
+from localmr.shuffle.sorting.flattening import needs_python, order_leaves
+from localmr.shuffle.sorting.rows import Sorted, identical_starts, tells_copies_apart
 
 _LEAST_MEAN_BUNDLE = 6
 
@@ -71,7 +71,7 @@ def concat_blocks(blocks: Sequence[Block]) -> Block:
     return tuples(concat(keys), concat_bundles(values), *map(concat, derived))
 
 
-class _BundledChunk(Chunk):
+class _BundledChunk(GroupedBlock):
     """Its positions count records, as a plain chunk's do. Keys are repeated only on demand."""
 
     @property
@@ -93,14 +93,14 @@ class _BundledChunk(Chunk):
         return self._bundles.values
 
 
-def _opened(block: Block, starts: Vector) -> Chunk:
+def _opened(block: Block, starts: Vector) -> GroupedBlock:
     bundles = bundles_of(block)
     if bundles is None:
-        return Chunk(block, starts)
+        return GroupedBlock(block, starts)
     return _BundledChunk(block, bundles.bounds.take(starts))
 
 
-def unbundled(chunks: Iterator[Chunk], capacity: int) -> Iterator[Chunk]:
+def unbundled(chunks: Iterator[GroupedBlock], capacity: int) -> Iterator[GroupedBlock]:
     """Chunks of records, whose repeated keys come to about `capacity` bytes at most."""
     for block, starts, _ in chunks:
         bundles, ends = bundles_of(block), [len(block)]

@@ -19,10 +19,10 @@ from localmr.columns.column import Numbers, concat_records, constant, tuples
 from localmr.columns.scalars import INT
 from localmr.errors import JobError, brief
 from localmr.keys.natural import Comparator
-from localmr.ordering import Ordering
+from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import FIRST_DERIVED, KEY, VALUE, Block, Run, sort_columns
-from localmr.shuffle.compare import compare, differences
-from localmr.shuffle.groups import Chunk, group_changes, without_values
+from localmr.shuffle.groups import GroupedBlock, group_changes, without_values
+from localmr.shuffle.sorting.comparators import compare, differences
 
 _SHARE_OF_CALLS = 0.03
 """A comparator is asked about this many pairs for each record, or else `_LEAST_CALLS` in all."""
@@ -31,7 +31,7 @@ _FIRST_GROUPS = 128
 _SAMPLE_BYTES = 4 << 20
 
 
-def group_heads(chunk: Chunk, partition: int) -> Block:
+def group_heads(chunk: GroupedBlock, partition: int) -> Block:
     heads = without_values(chunk.block).take(chunk.starts).fields
     return tuples(heads[KEY], constant(INT, partition, len(chunk.starts)), *heads[FIRST_DERIVED:])
 
@@ -141,7 +141,7 @@ class RecurrenceCheck:
                 "comparator calls equal"
             )
 
-    def watch(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def watch(self, chunks: Iterator[GroupedBlock]) -> Iterator[GroupedBlock]:
         for chunk in chunks:
             self.add(group_heads(chunk, 0))
             yield chunk

@@ -10,12 +10,12 @@ import numpy as np
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.column import concat_records, nones, tuples
-from localmr.ordering import Ordering
+from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import FIRST_DERIVED, KEY, VALUE, Block, Run, sort_columns
-from localmr.shuffle.sort import changes
+from localmr.shuffle.sorting.rows import changes
 
 
-class Chunk(NamedTuple):
+class GroupedBlock(NamedTuple):
     """Consecutive sorted records. Those before the first start belong to an earlier group."""
 
     block: Block
@@ -47,7 +47,7 @@ class Chunk(NamedTuple):
         return self._column(VALUE)
 
 
-def rejoined(chunks: Iterable[Chunk]) -> Chunk:
+def rejoined(chunks: Iterable[GroupedBlock]) -> GroupedBlock:
     """As one, the chunks that a combiner gets: they are consecutive rows of one block."""
     starts, rows, size = [], [], 0
     for chunk in chunks:
@@ -55,7 +55,7 @@ def rejoined(chunks: Iterable[Chunk]) -> Chunk:
         starts.append(chunk.starts + size)
         rows.append(chunk.rows)
         size += chunk.size
-    return Chunk(chunk.block, np.concatenate(starts), np.concatenate(rows))
+    return GroupedBlock(chunk.block, np.concatenate(starts), np.concatenate(rows))
 
 
 def group_changes(block: Block, ordering: Ordering) -> Vector:
@@ -72,7 +72,7 @@ def _key_of(block: Block, row: int) -> Block:
     return without_values(block).take(np.array([row]))
 
 
-def find_groups(run: Run, ordering: Ordering) -> Iterator[Chunk]:
+def find_groups(run: Run, ordering: Ordering) -> Iterator[GroupedBlock]:
     previous = None
     for block in run:
         begins = np.ones(len(block), np.bool_)
@@ -80,4 +80,4 @@ def find_groups(run: Run, ordering: Ordering) -> Iterator[Chunk]:
         if previous is not None:
             begins[:1] = group_changes(concat_records([previous, _key_of(block, 0)]), ordering)
         previous = _key_of(block, len(block) - 1)
-        yield Chunk(block, np.flatnonzero(begins))
+        yield GroupedBlock(block, np.flatnonzero(begins))

@@ -10,9 +10,9 @@ import numpy as np
 
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.ordering import Ordering
+from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import Block, sort_columns
-from localmr.shuffle.leaves import needs_python, order_leaves
+from localmr.shuffle.sorting.flattening import needs_python, order_leaves
 
 _SORT_ARRAYS_PER_ROW = 40
 _PYTHON_OBJECTS_PER_ROW = 200

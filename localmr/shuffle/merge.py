@@ -11,14 +11,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmr.meter import Meter
-from localmr.ordering import Ordering
+from localmr.plan.meter import Meter
+from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import Block, Run, sort_columns
 from localmr.shuffle.bundling import concat_blocks, records_in
 from localmr.shuffle.frames import file_fetch, read_columns
 from localmr.shuffle.limits import Limits, Slicer, weight
 from localmr.shuffle.search import SortedBlock
-from localmr.shuffle.sort import sort_rows
+from localmr.shuffle.sorting.rows import sort_rows
 from localmr.shuffle.spill import Segment, SpillWriter
 
 

@@ -19,11 +19,11 @@ from localmr.columns.strings import Strings
 from localmr.errors import RecordError, brief
 from localmr.keys.hashing import GOLDEN, MASK, OnlyComparable, stable_hash
 from localmr.keys.natural import natural_key
-from localmr.ordering import Ordering, Partitioner
+from localmr.plan.ordering import Ordering, Partitioner
 from localmr.shuffle.block import Block, call_on_each, sort_columns
-from localmr.shuffle.digits import is_repetitive
-from localmr.shuffle.leaves import is_plain, ordering_fields
-from localmr.shuffle.sort import distinct
+from localmr.shuffle.sorting.as_integers import is_repetitive
+from localmr.shuffle.sorting.flattening import is_plain, ordering_fields
+from localmr.shuffle.sorting.rows import distinct
 
 _INVERSE_OF_31 = pow(31, -1, 1 << 32)
 _WINDOW = 1 << 16

@@ -17,12 +17,12 @@ from localmr.columns.arrow import Vector
 from localmr.columns.column import Numbers, Records, concat_records, tuples
 from localmr.columns.scalars import INT
 from localmr.columns.strings import Strings
-from localmr.ordering import Ordering
+from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import FIRST_DERIVED, KEY, VALUE, Block, sort_columns
 from localmr.shuffle.bundling import bundles_of, records_in
-from localmr.shuffle.groups import Chunk, group_changes
+from localmr.shuffle.groups import GroupedBlock, group_changes
 from localmr.shuffle.search import SortedBlock, SortKey
-from localmr.shuffle.sort import sort_rows
+from localmr.shuffle.sorting.rows import sort_rows
 from localmr.shuffle.spill import Segment
 
 _SAMPLE_BYTES = 128 << 10
@@ -123,7 +123,7 @@ class KeyRange:
             records=rows[after] - rows[before],
         )
 
-    def own_groups(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def own_groups(self, chunks: Iterator[GroupedBlock]) -> Iterator[GroupedBlock]:
         """The whole groups that begin in this range."""
         low = self._low
         for block, starts, _ in chunks:
@@ -142,6 +142,6 @@ class KeyRange:
                 self.passed += content_bytes(block.slice(0, begin))
             end = int(starts[starts >= beyond].min(initial=size))
             if end > begin:
-                yield Chunk(block.slice(begin, end), starts[starts < end] - begin)
+                yield GroupedBlock(block.slice(begin, end), starts[starts < end] - begin)
             if end < size:
                 return

@@ -5,9 +5,9 @@ from __future__ import annotations
 from bisect import bisect_left
 from typing import Any
 
-from localmr.ordering import Ordering
+from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import Block, sort_columns
-from localmr.shuffle.compare import compare_row
+from localmr.shuffle.sorting.comparators import compare_row
 
 SortKey = list[Any]
 """A record's value for each term of the sort order."""

@@ -6,12 +6,12 @@ import functools
 import zlib
 from pathlib import Path
 
-import localmr
+from localmr.version import __version__
 
 
 @functools.cache
 def identity() -> str:
-    home, checksum = Path(localmr.__file__).parent, 0
-    for path in sorted([*home.glob("*.py"), *home.glob("*/*.py")]):
+    home, checksum = Path(__file__).parents[1], 0
+    for path in sorted([*home.glob("*.py"), *home.glob("*/*.py"), *home.glob("*/*/*.py")]):
         checksum = zlib.crc32(path.read_bytes(), checksum)
-    return f"localmr {localmr.__version__} ({checksum:08x})"
+    return f"localmr {__version__} ({checksum:08x})"

@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
-from localmr.cluster.history import History
-from localmr.cluster.messages import PHASES, Attempt, Task
+from localmr.history.events import History
+from localmr.plan.messages import PHASES, Attempt, Task
 from localmr.workers.assignment import Outcome
 from localmr.workers.channel import Heartbeat
 

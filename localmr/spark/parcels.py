@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from localmr.cluster.messages import MAP, Attempt, Task
+from localmr.plan.messages import MAP, Attempt, Task
 from localmr.shuffle.block import Block
 from localmr.shuffle.frames import file_fetch, read_columns
 from localmr.shuffle.ranges import KeyRange
 from localmr.shuffle.spill import Segment, Spill
-from localmr.stage import Stage
 from localmr.workers.assignment import MapOutput
+from localmr.workers.stage import Stage
 
 _PARCEL_BYTES = 256 << 10
 

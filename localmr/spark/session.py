@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from localmr.errors import JobError, UsageError
-from localmr.options import Options, flag_of
+from localmr.plan.options import Options, flag_of
 
 _MEANINGLESS = {
     "fault": "it acts on localmr's own workers",

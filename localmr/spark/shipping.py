@@ -12,8 +12,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from localmr import context
 from localmr.errors import UsageError
+from localmr.plan import context
 from localmr.shipping.package import Packer, unpacked
 
 __all__ = ["Shipper", "unpacked"]

@@ -13,17 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from localmr.cluster.engine import Folders
-from localmr.cluster.history import History
 from localmr.cluster.scheduler import Policy
 from localmr.errors import JobError
-from localmr.options import MEMORY_PER_WORKER, Options
+from localmr.history.events import History
+from localmr.plan.options import MEMORY_PER_WORKER, Options
 from localmr.spark.identity import identity
 from localmr.spark.journal import Chronicle, Journal, Lanes
 from localmr.spark.session import cause_of, spark_context
 from localmr.spark.shipping import Shipper
 from localmr.spark.tasks import FAILURE_MARK, NEEDS_RANGES, PLAN_FILE, Plan, Win
-from localmr.stage import Stage
 from localmr.storage.commit import commit_task
+from localmr.workers.stage import Stage
 
 _POLL_SECONDS = 0.05
 _CANCEL_SECONDS = 5

@@ -14,17 +14,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from localmr.cluster.engine import Report
-from localmr.cluster.messages import CUT, MAP, REDUCE, VERIFY, Task
 from localmr.cluster.processes import ProcessEngine
 from localmr.errors import JobError, user_traceback
+from localmr.plan.messages import CUT, MAP, REDUCE, VERIFY, Task
 from localmr.shuffle.block import unpack_block
 from localmr.spark import parcels
 from localmr.spark.journal import Entry, Journal
 from localmr.spark.shipping import unpacked
-from localmr.stage import Stage
 from localmr.storage.manifest import Manifest
 from localmr.storage.workspace import Workspace
 from localmr.workers.assignment import Assignment, Outcome, Product
+from localmr.workers.stage import Stage
 
 FAILURE_MARK = "localmr says: "
 NEEDS_RANGES = "its keys cannot be hashed, so the maps run again for ranges"

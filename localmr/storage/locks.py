@@ -15,8 +15,8 @@ from pathlib import Path
 
 import psutil
 
-from localmr import descriptors
 from localmr.storage.disk import is_on_local_disk, remove_tree
+from localmr.system import descriptors
 
 OWNER = (
     r"(?P<system>[0-9a-f]{8})-(?P<pid>\d{1,9})-(?P<birth>[0-9a-f]{8})-(?P<disk>[ls])[0-9a-f]{12}"

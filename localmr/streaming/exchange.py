@@ -15,9 +15,9 @@ from collections import deque
 from collections.abc import Iterator
 from typing import IO, Any
 
-from localmr.descriptors import widen_pipe
-from localmr.meter import Meter
-from localmr.terminal import remark
+from localmr.plan.meter import Meter
+from localmr.system.descriptors import widen_pipe
+from localmr.system.terminal import remark
 
 PIPE_BYTES = 512 << 10
 _HADOOP_PIPE_BYTES = 64 << 10

@@ -18,11 +18,12 @@ import pyarrow as pa
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.errors import MAX_RECORD_BYTES, JobError, UsageError
-from localmr.formats.compression import CODECS
 from localmr.formats.lines import Chunk, TextSource, line_array, line_ends
-from localmr.formats.paths import is_hidden
+from localmr.formats.options import Reading
 from localmr.formats.splits import Piece, Split
-from localmr.options import MAX_TASKS, Reading
+from localmr.plan.options import MAX_TASKS
+from localmr.storage.compression import CODECS
+from localmr.storage.paths import is_hidden
 from localmr.streaming.properties import Properties
 
 _BLOCK_BYTES = 32 << 20

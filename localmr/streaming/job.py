@@ -8,20 +8,20 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from localmr.cluster.history import Observer
 from localmr.columns.base import Column
 from localmr.errors import UsageError
 from localmr.formats.encodings import Encoding
 from localmr.formats.objects import RowFiles
-from localmr.formats.paths import rereadable
+from localmr.formats.output import OutputFormat
 from localmr.formats.splits import Split
 from localmr.formats.writers import SUFFIX_BY_CODEC, TextOutput
+from localmr.history.events import Observer
 from localmr.insight.check import REDUCER_COUNTS, Checker, CheckResult
-from localmr.options import Options, updated
+from localmr.plan.options import Options, updated
 from localmr.result import Result
-from localmr.runner import Runner, running
-from localmr.stage import OutputFormat
+from localmr.runner import Runner, start_run
 from localmr.storage import disk
+from localmr.storage.paths import rereadable
 from localmr.streaming.arguments import parse_arguments
 from localmr.streaming.inputs import RawSource, hadoop_splits, list_files, local_path, n_line_splits
 from localmr.streaming.ordering import streaming_ordering
@@ -106,7 +106,7 @@ class StreamingJob:
         files = self._files()
         target = disk.local_path(local_path(self.settings.arguments.one("output") or ""))
         self.settings.properties.set("mapred.output.dir", f"file:{target.absolute()}")
-        with running(self.name, self.options, target, files, observer) as runner:
+        with start_run(self.name, self.options, target, files, observer) as runner:
             self._stage(runner, self._splits(files, runner), self._output)
             return runner.finish()
 
@@ -115,7 +115,7 @@ class StreamingJob:
         files, reduces = self._files(), self.settings.reduces
         is_given = self.settings.states_reduces or self.options.reduces is not None or not reduces
         counts = [reduces] * (reduces > 1) if is_given else REDUCER_COUNTS
-        with running(self.name, self.options, None, (), keep_history=False) as runner:
+        with start_run(self.name, self.options, None, (), keep_history=False) as runner:
             splits = self._splits(files, runner)
             checker = Checker(
                 runner,

@@ -15,7 +15,7 @@ from localmr.columns.base import Column
 from localmr.columns.column import Numbers, Records, constant, nones, tuples
 from localmr.columns.scalars import BYTES, INT
 from localmr.columns.strings import Strings
-from localmr.ordering import ColumnComparator
+from localmr.plan.ordering import ColumnComparator
 from localmr.streaming.key_fields import Slices
 
 _MINUS, _POINT, _ZERO = b"-.0"

@@ -16,7 +16,7 @@ from localmr.columns.base import Column
 from localmr.columns.column import Numbers, integers, leaf, tuples
 from localmr.columns.scalars import BYTES, INT
 from localmr.columns.strings import Strings
-from localmr.ordering import WHOLE_KEY, ColumnFunction, Ordering, Term
+from localmr.plan.ordering import WHOLE_KEY, ColumnFunction, Ordering, Term
 from localmr.shuffle.partition import fold_bytes
 from localmr.streaming.key_fields import KeyFields, KeySpec
 from localmr.streaming.numbers import NumberOrder, number_column

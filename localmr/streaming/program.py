@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from localmr import context
 from localmr.columns import arrow
 from localmr.columns.base import Column
 from localmr.columns.column import Numbers, Records, concat_records, tuples
@@ -25,11 +24,12 @@ from localmr.errors import JobError, brief
 from localmr.formats.lines import with_lf
 from localmr.formats.splits import Batch, Piece, Split, read_pieces
 from localmr.functions.program import PythonProgram
-from localmr.meter import Meter
+from localmr.plan import context
+from localmr.plan.meter import Meter
 from localmr.shuffle.buffer import Combine
-from localmr.shuffle.digits import with_codes
-from localmr.shuffle.groups import Chunk
+from localmr.shuffle.groups import GroupedBlock
 from localmr.shuffle.limits import Limits
+from localmr.shuffle.sorting.as_integers import with_codes
 from localmr.streaming import aggregate
 from localmr.streaming.exchange import PIPE_BYTES
 from localmr.streaming.framing import as_input, as_rows, cut_pairs, pairs_of_output
@@ -37,7 +37,7 @@ from localmr.streaming.inputs import RawSource
 from localmr.streaming.script import Script
 from localmr.streaming.settings import AGGREGATE, Framing, Settings
 from localmr.streaming.shipping import make_working_directory
-from localmr.terminal import remark
+from localmr.system.terminal import remark
 
 _JOB_NUMBER = "local0000000001_0001"
 
@@ -166,8 +166,10 @@ class StreamingProgram:
         keys, values = pairs.fields
         return as_rows(keys, values, self.settings.output_separator)
 
-    def _through(self, role: str, chunks: Iterator[Chunk], meter: Meter) -> Iterator[Records]:
-        sent: deque[tuple[Chunk, int]] = deque()
+    def _through(
+        self, role: str, chunks: Iterator[GroupedBlock], meter: Meter
+    ) -> Iterator[Records]:
+        sent: deque[tuple[GroupedBlock, int]] = deque()
         """The script may be anywhere in these: the last, and what the pipe holds before it."""
 
         def inputs() -> Iterator[Any]:
@@ -205,7 +207,9 @@ class StreamingProgram:
         else:
             yield partial(self._through, "combiner", meter=meter)
 
-    def reduce(self, chunks: Iterator[Chunk], meter: Meter, limits: Limits) -> Iterator[Column]:
+    def reduce(
+        self, chunks: Iterator[GroupedBlock], meter: Meter, limits: Limits
+    ) -> Iterator[Column]:
         if self.settings.aggregates:
             yield from self._aggregator().reduce(chunks, meter, limits)
         elif self.settings.reducer is None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from localmr.errors import MAX_RECORD_BYTES, JobError, UserCodeError
 from localmr.formats.lines import whole_lines
-from localmr.meter import Meter
+from localmr.plan.meter import Meter
 from localmr.streaming.exchange import ErrorStream, Exchange
 from localmr.streaming.shipping import shell_syntax
 

@@ -7,7 +7,7 @@ import re
 from dataclasses import dataclass
 
 from localmr.errors import UsageError
-from localmr.formats.compression import CODECS
+from localmr.storage.compression import CODECS
 from localmr.streaming.arguments import Arguments, split_command
 from localmr.streaming.key_fields import KeySpec, parse_key_specs
 from localmr.streaming.properties import Properties

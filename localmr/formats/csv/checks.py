@@ -9,7 +9,7 @@ import numpy as np
 from localmr.formats.csv.dialect import Dialect
 from localmr.formats.csv.grid import Grid
 from localmr.formats.lines import count_lines
-from localmr.options import Reading
+from localmr.formats.options import Reading
 
 _RARELY_QUOTED = (b"\t", b"|")
 

@@ -17,7 +17,7 @@ from localmr.errors import brief
 from localmr.formats.csv.grid import Grid
 from localmr.formats.csv.quoting import Quotes, StrayQuote, Syntax, whole_rows_end
 from localmr.formats.missing import is_missing
-from localmr.options import Reading
+from localmr.formats.options import Reading
 
 YEAR = re.compile(r" *(19|20)\d\d *")
 _SEPARATORS = (b"\t", b";", b"|", b",")

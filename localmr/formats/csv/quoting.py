@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from localmr.caching import cached_property
 from localmr.columns.arrow import Vector
 from localmr.formats.lines import CR, LF, line_ends
+from localmr.system.caching import cached_property
 
 
 @dataclass(frozen=True)

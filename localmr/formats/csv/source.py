@@ -26,8 +26,8 @@ from localmr.formats.csv.quoting import (
     whole_rows_end,
 )
 from localmr.formats.lines import CHUNK_BYTES, LINE_END, Chunk, TextSource, count_lines
+from localmr.formats.options import Reading
 from localmr.formats.splits import TABLE_BYTES, Batch
-from localmr.options import Reading
 
 _SAMPLE_BYTES = 64 << 10
 _CELLS_AT_ONCE = 1 << 17

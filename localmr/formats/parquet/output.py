@@ -19,13 +19,13 @@ from localmr.columns.interchange import from_arrow
 from localmr.columns.scalars import PICKLE
 from localmr.errors import JobError, brief
 from localmr.formats.arrays import Conflict, array_of, column_array, example
+from localmr.formats.options import Reading
 from localmr.formats.parquet.column_types import ColumnType
 from localmr.formats.parquet.origin import Origin, Write
 from localmr.formats.parquet.source import ParquetSource
 from localmr.formats.schemas import require_columns
 from localmr.formats.tabular import Tabulator
 from localmr.formats.writers import hadoop_part_name
-from localmr.options import Reading
 from localmr.storage.disk import sync
 
 _ROW_GROUP_BYTES = 8 << 20

@@ -12,7 +12,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from localmr.caching import cached_property
 from localmr.columns import arrow, nesting
 from localmr.columns.arrow_column import python_values
 from localmr.columns.nesting import FieldPath
@@ -25,12 +24,13 @@ from localmr.formats.batch_rows import (
     string_leaves,
 )
 from localmr.formats.files import FileSource
+from localmr.formats.options import Reading
 from localmr.formats.parquet.folders import folder_columns
 from localmr.formats.parquet.metadata import named_range
 from localmr.formats.schemas import require_columns
 from localmr.formats.splits import TABLE_BYTES, Batch, rows_of_tables
 from localmr.formats.typed_input import typed_batch
-from localmr.options import Reading
+from localmr.system.caching import cached_property
 
 _LEAST_ROWS_OF_A_WIDE_TABLE = 128
 _PROBE_ROWS = 8192

@@ -1,0 +1,1 @@
+"""Turns users' functions into loops that fill columns."""

@@ -1,0 +1,1 @@
+"""A run's events, and the page that is drawn from them."""

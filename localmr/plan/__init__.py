@@ -1,0 +1,1 @@
+"""Plain data: what is to be done, and what a task counts while it does it."""

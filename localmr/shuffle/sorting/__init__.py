@@ -1,0 +1,1 @@
+"""The one sort. It knows columns, and nothing of blocks, spills or groups."""

@@ -1,0 +1,79 @@
+"""What sorting needs from a table, whatever its file format."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from localmr.columns import arrow
+from localmr.columns.base import Column
+from localmr.columns.strings import Strings
+from localmr.formats.splits import Batch, Piece, Source, as_pieces
+from localmr.plan import context
+from localmr.sort.keys import Request
+from localmr.sort.readings import Conventions, choose_key
+from localmr.sort.text import without_nulls
+
+
+@dataclass(frozen=True)
+class Rows:
+    whole: Column
+    """Each row as it will be written."""
+    cells: Sequence[pa.Array]
+    """Of the columns that were asked for."""
+
+    def __len__(self) -> int:
+        return len(self.whole)
+
+
+class Table(ABC):
+    """One or more files with the same columns."""
+
+    sources: Sequence[Source]
+    requests: Sequence[Request]
+    separator = ""
+    header = b""
+    title = b""
+    must_keep_every_line = False
+    """Set when the result replaces its input, where a line that is left out would be lost."""
+
+    @abstractmethod
+    def read(self, piece: Piece, step: int) -> Iterator[Batch[Rows]]:
+        """About `step` bytes at a time."""
+
+    def _column_batches(self, number: int) -> Iterator[pa.Array]:
+        for piece in as_pieces(self.sources):
+            yield from (
+                without_nulls(batch.records.cells[number]) for batch in self.read(piece, 1 << 18)
+            )
+
+    def key(self, number: int, decimal: str | None, date_order: str | None) -> Any:
+        conventions = Conventions(self.separator, decimal, date_order)
+        return choose_key(self.requests[number], partial(self._column_batches, number), conventions)
+
+
+@dataclass(frozen=True)
+class LineParts:
+    """The output format for rows that carry their own line ends."""
+
+    header: bytes
+    concatenates = True
+
+    def part_name(self, kind: str, number: int) -> str:
+        return f"part-{number:05d}"
+
+    def write(self, path: Path, rows: Iterator[Column]) -> None:
+        with open(path, "wb") as file:
+            file.write(self.header * (context.task().partition == 0))
+            for column in rows:
+                assert isinstance(column, Strings)
+                file.write(arrow.data_of(column.array).data)
+
+    def reconcile(self, parts: Sequence[Path]) -> None:
+        pass

@@ -1,0 +1,1 @@
+"""Descriptors, signals, threads, the terminal and the machine."""
