@@ -55,6 +55,18 @@ def events_of(result, name, **fields):
     return [event for event in result.events if wanted <= event.items()]
 
 
+def fast_paths(events):
+    return {name for event in events for name in event.get("fast_paths", ())}
+
+
+def collected_by(path, job, records, *, taken=True, **options):
+    """The job's rows, provided that some task took the fast path (or that none did)."""
+    events = []
+    rows = job.collect(records, observer=events.append, **options)
+    assert (path in fast_paths(events)) == taken
+    return rows
+
+
 def command(*arguments):
     return [sys.executable, "-m", "localmr", *map(str, arguments)]
 

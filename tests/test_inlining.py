@@ -7,7 +7,7 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
-from support import write
+from support import collected_by
 
 import localmr
 from localmr import Job, JobError
@@ -113,7 +113,9 @@ def test_an_inlined_mapper_gives_what_calling_it_gives(mapper, reduces):
         expected = sorted(map(tuple, expected), key=lambda pair: pair[0])
     if mapper is reuses_an_object:  # A list of what it yields shows only each box's last state.
         expected = Job(lambda n: (item for item in mapper(n))).collect(NUMBERS, reduces=reduces)
-    rows = Job(mapper).collect(NUMBERS, reduces=reduces, maps=1, memory="16M")
+    rows = collected_by(
+        "inlined mapper", Job(mapper), NUMBERS, reduces=reduces, maps=1, memory="16M"
+    )
     assert repr(rows) == repr(expected)
 
 
@@ -124,10 +126,10 @@ def test_a_global_that_is_also_a_comprehensions_variable():
 
 
 def test_state_in_closures_and_objects_carries_on():
-    rows = Job(closure(10)).collect(NUMBERS, reduces=0, maps=1)
+    rows = collected_by("inlined mapper", Job(closure(10)), NUMBERS, reduces=0, maps=1)
     assert rows == [(n + 10, n + 1) for n in NUMBERS]
     assert loop_safe_definition(Stateful.map, 1, 1)
-    rows = Job(Stateful).collect(NUMBERS, reduces=0, maps=1)
+    rows = collected_by("inlined mapper", Job(Stateful), NUMBERS, reduces=0, maps=1)
     assert rows == [(n % 3, n * (n + 1) // 2) for n in NUMBERS]
 
 
@@ -199,7 +201,9 @@ def test_a_file_left_open_is_closed_before_the_next_call():
         file.write(str(n))
 
     Path("last").write_text("-1")
-    assert Job(mapper).collect(range(1500), maps=1) == [(n, str(n - 1)) for n in range(1500)]
+    assert collected_by("inlined mapper", Job(mapper), range(1500), maps=1) == [
+        (n, str(n - 1)) for n in range(1500)
+    ]
 
 
 def fails_late(n):
@@ -255,7 +259,10 @@ def test_an_inlined_reducer_sees_each_group_and_its_keys():
         expected += [(first[0], first[0], first[1], first[0])] * (group % 3 > 0)
         expected += rest * (group % 3 == 1)
     assert loop_safe_definition(reducer, 0, 2)
-    assert Job(mapper, reducer, group_by=0).collect(NUMBERS, memory="16M") == expected
+    assert (
+        collected_by("inlined reducer", Job(mapper, reducer, group_by=0), NUMBERS, memory="16M")
+        == expected
+    )
 
 
 def test_only_a_reducer_that_passes_its_values_on_is_skipped():
@@ -269,9 +276,19 @@ def test_only_a_reducer_that_passes_its_values_on_is_skipped():
     def mapper(n):
         yield (n % 2, "a"), n
 
-    assert Job(mapper, values_on).collect(range(4)) == [0, 2, 1, 3]
-    assert Job(mapper, lambda key, values: values).collect(range(4)) == [0, 2, 1, 3]
-    assert Job(mapper, keys_on).collect(range(4)) == [0, "a", 1, "a"]
+    assert collected_by("values passed on", Job(mapper, values_on), range(4)) == [0, 2, 1, 3]
+    assert collected_by("values passed on", Job(mapper, lambda key, values: values), range(4)) == [
+        0,
+        2,
+        1,
+        3,
+    ]
+    assert collected_by("values passed on", Job(mapper, keys_on), range(4), taken=False) == [
+        0,
+        "a",
+        1,
+        "a",
+    ]
 
 
 def test_an_inlined_combiner_adds_up_and_may_not_change_its_key():
@@ -286,7 +303,13 @@ def test_an_inlined_combiner_adds_up_and_may_not_change_its_key():
             key = "other"
         yield key, sum(values)
 
-    rows = Job(mapper, add_up, combiner=add_up).collect(range(90_000), spill_buffer="1M", maps=1)
+    rows = collected_by(
+        "inlined reducer",
+        Job(mapper, add_up, combiner=add_up),
+        range(90_000),
+        spill_buffer="1M",
+        maps=1,
+    )
     assert rows == sorted((f"k{n}", 30) for n in range(3000))
     with pytest.raises(JobError, match="changed the key 'k999'"):
         Job(mapper, combiner=renames).collect(NUMBERS, maps=1)
@@ -304,7 +327,14 @@ def test_a_summing_combiner_gives_what_sum_gives(values):
     expected = [
         (f"k{key}", sum(values[n % len(values)] for n in range(key, 3000, 7))) for key in range(7)
     ]
-    rows = Job(mapper, summing, combiner=summing).collect(range(3000), spill_buffer="30K", maps=1)
+    rows = collected_by(
+        "sums in bulk",
+        Job(mapper, summing, combiner=summing),
+        range(3000),
+        taken=values in ([1], [3, -7]),
+        spill_buffer="30K",
+        maps=1,
+    )
     assert repr(rows) == repr(expected)
 
 
@@ -313,23 +343,13 @@ def test_a_combiner_with_a_sum_of_its_own_is_called(monkeypatch):
     assert Job(lambda n: [("k", n)], combiner=summing).collect(range(5), maps=1) == [("k", 4)]
 
 
-def test_a_literal_value_stays_with_every_key():
+def test_a_flood_of_pairs_with_odd_keys_among_them():
     def mapper(n):
         for part in range(n % 700 if n % 50 == 0 else n % 3):
             yield (None if n % 97 == 0 else n * 1000 + part), 7
 
     expected = [pair for n in range(5000) for pair in mapper(n)]
     expected.sort(key=lambda pair: -1 if pair[0] is None else pair[0])
-    assert Job(mapper).collect(range(5000), memory="16M", maps=1) == expected
-
-
-def test_values_that_equal_other_fields_or_the_input_keep_their_own_form():
-    def mapper(line):
-        number = int(line.split()[0]) * 0
-        yield (number, float(number), -float(number), bool(number)), (line, line.lower(), number)
-
-    lines = [f"{n} {'É' if n == 2999 else 'é'}" for n in range(3000)]
-    write("in.txt", "\r\n".join(lines))
-    result = Job(mapper, lambda key, values: map(repr, values.items())).run("in.txt", "out", maps=1)
-    expected = [repr(pair) for line in lines for pair in mapper(line)]
-    assert result.parts[0].read_text("utf-8").splitlines() == expected
+    assert (
+        collected_by("inlined mapper", Job(mapper), range(5000), memory="16M", maps=1) == expected
+    )

@@ -14,6 +14,7 @@ from localmr.functions.compile.collector import InlinedLoop
 from localmr.functions.compile.definitions import loop_safe_definition
 from localmr.functions.compile.inlining import Inliner
 from localmr.functions.single_pass import reads_values_once
+from localmr.plan.context import note_fast_path
 from localmr.plan.ordering import require_function
 from localmr.system.caching import cached_property
 
@@ -121,7 +122,10 @@ class Calls:
         return self._inliner is not None and self._inliner.yields_first_input
 
     def inlined(self, writer: StoreWriter) -> InlinedLoop | None:
-        return self._inliner.loop(writer) if self._inliner else None
+        if self._inliner is None:
+            return None
+        note_fast_path("inlined reducer" if self.takes_tuples else "inlined mapper")
+        return self._inliner.loop(writer)
 
 
 class UserFunction(Calls):

@@ -12,6 +12,7 @@ import numpy as np
 from localmr.errors import JobError, brief
 from localmr.functions.passes import watched
 from localmr.functions.values import Values
+from localmr.plan.context import note_fast_path
 from localmr.plan.meter import Meter
 from localmr.shuffle.groups import GroupedBlock
 from localmr.system.caching import cached_property
@@ -156,7 +157,11 @@ class GroupCalls:
             yield watched(islice(every, _GROUPS_WORTH_A_PROOF), self._fail)
             for group in every:
                 rest = chain([group], every)
-                yield rest if self._reads_once() else watched(rest, self._fail)
+                if self._reads_once():
+                    note_fast_path("unwatched values")
+                    yield rest
+                else:
+                    yield watched(rest, self._fail)
 
         return chain.from_iterable(stretches())
 

@@ -32,7 +32,7 @@ from localmr.shuffle.groups import GroupedBlock, rejoined
 from localmr.shuffle.limits import Limits
 
 _PAIRS = (tuple, list)
-_FEW = 1000
+_RECORDS_WORTH_A_PROOF = 1000
 _SMALL_INPUT = 64 << 10
 _IMMUTABLE = (str, int, tuple, bytes, float)
 
@@ -95,10 +95,12 @@ class PythonProgram:
         def combine(chunks: Iterator[GroupedBlock]) -> Iterator[Records]:
             first = next(chunks)
             if first.rows is not None and combiner.adds_values_up and can_sum(first):
+                context.note_fast_path("sums in bulk")
                 yield sums(rejoined(chain([first], chunks)))
                 return
-            # Of many calls, none needs watching if it can only yield a key that cannot change.
-            safe = first.size > _FEW and _is_immutable(first.block.fields[KEY])
+            # Each yielded key is compared with the group's, unless the source shows that the
+            # combiner yields the very object it was given. Reading the source pays only for many.
+            safe = first.size > _RECORDS_WORTH_A_PROOF and _is_immutable(first.block.fields[KEY])
             function = combiner if safe and combiner.yields_first_input else checked
             every = trial.tried_on(chain([first], chunks))
             yield from _reduce_groups(combiner, function, every, collector, meter)
@@ -119,6 +121,7 @@ class PythonProgram:
         collector = _collector(meter, limits, "reducer", pairs=False)
         yield from reducer.hook("setup", collector.columns)
         if reducer.passes_values_on:
+            context.note_fast_path("values passed on")
             yield from (chunk.values() for chunk in chunks)
         else:
             yield from _reduce_groups(reducer, reducer, chunks, collector, meter)

@@ -96,6 +96,14 @@ def task() -> TaskInfo:
     return current[0]
 
 
+def note_fast_path(name: str) -> None:
+    """Say in the history that the task took a shortcut, so that tests and users can tell."""
+    if (current := _running.get(_latest)) is not None:
+        taken = current[1].facts.setdefault("fast_paths", [])
+        if name not in taken:
+            taken.append(name)
+
+
 def count(name: str, n: int = 1) -> None:
     """Add to a counter. Outside a job this does nothing, so mappers can be called in tests."""
     current = _running.get(_latest)

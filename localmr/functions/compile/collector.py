@@ -73,13 +73,18 @@ class Collector:
     def __init__(self, *, pairs: bool = False, batch_bytes: int = BATCH_BYTES) -> None:
         self._inventory = Inventory()
         self._slots = [Slot(self._inventory) for _ in range(1 + pairs)]
+        """Between two items, every slot holds the same number of rows."""
         self._batch_bytes = batch_bytes
         self._large = max(256, batch_bytes // _MAX_STEP // 2)
+        """A value this long could, in one step of its like, fill half a batch."""
         self._wary_rows = 0
+        """While above 0, sizes are added up exactly, not estimated from the last row."""
         self._steps_per_measure = self._steps_to_measure = 1
         self._size = 0
+        """The estimated bytes of the first `_measured_rows` rows that the slots hold."""
         self._measured_rows = 0
         self._step = 1
+        """How many rows a loop may store before it pauses. It grows once they are seen to be small."""
         self._warm_up = iter(range(_CALLS_BEFORE_INLINING))
         self._specialize()
 
@@ -88,6 +93,7 @@ class Collector:
         return len(self._slots[0])
 
     def _specialize(self) -> None:
+        """The loops append to the lists of each slot's main part, so they go when that changes."""
         self._loop = _catching_loop(StoreWriter(self._slots))
         self._inlined: dict[Function, InlinedLoop | None] = {}
 
