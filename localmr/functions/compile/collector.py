@@ -84,7 +84,7 @@ class Collector:
         """The estimated bytes of the first `_measured_rows` rows that the slots hold."""
         self._measured_rows = 0
         self._step = 1
-        """How many rows a loop may store before it pauses. It grows once they are seen to be small."""
+        """How many rows a loop may store before it pauses. It grows if they prove to be small."""
         self._warm_up = iter(range(_CALLS_BEFORE_INLINING))
         self._specialize()
 
