@@ -19,11 +19,11 @@ from localmr.errors import JobError, UsageError
 from localmr.formats.output import OutputFormat
 from localmr.formats.splits import Source, Split, as_pieces, plan_splits
 from localmr.history.events import FORMAT_VERSION, History, Observer
+from localmr.plan.memory import stage_limits
 from localmr.plan.meter import HADOOP_COUNTERS
 from localmr.plan.options import Options
 from localmr.plan.ordering import Ordering
 from localmr.result import Counters, Result
-from localmr.shuffle.limits import Limits
 from localmr.storage.commit import StagedFolder, StagedOutput
 from localmr.storage.disk import local_path
 from localmr.storage.manifest import COUNTERS, METADATA, Manifest
@@ -33,8 +33,6 @@ from localmr.system.terminal import reserve_standard_descriptors
 from localmr.workers.stage import Program, Stage
 
 _SPLIT_BYTES = 128 << 20
-_LEAST_BUFFER = 16 << 20
-_BUFFERS_PER_INPUT = 4
 ENGINES["processes"] = ENGINES["inline"] = EngineKind(LocalCluster)
 
 
@@ -61,7 +59,7 @@ class Runner:
         self.kept_spills: Path | None = None
         self.adapt: Callable[[Stage], Stage] = lambda stage: stage
         """Lets `check` and `explain` vary or watch each stage before it runs."""
-        self.workers, self.memory = cluster.workers, cluster.memory
+        self.workers = cluster.budget.workers
 
     def draft_path(self, name: str) -> Path:
         """On the output's file system."""
@@ -73,20 +71,6 @@ class Runner:
         waves = math.ceil(sum(source.size for source in sources) / (self.workers * _SPLIT_BYTES))
         splits = plan_splits(as_pieces(sources), self.workers * max(1, waves))
         return [split for split in splits if split] or splits[:1]
-
-    def _limits(self, splits: Sequence[Split], combines: bool) -> Limits:
-        # A small buffer sorts within the CPU's cache; a large input needs fewer, longer runs.
-        size = sum(piece.end - piece.start for split in splits for piece in split)
-        buffer = self.options.spill_buffer or max(_LEAST_BUFFER, size // _BUFFERS_PER_INPUT)
-        if combines:  # The more it holds, the fewer calls each key takes.
-            buffer = self.options.spill_buffer or self.memory
-        return Limits.within(
-            self.memory // self.workers,
-            buffer,
-            self.options.fan_in,
-            self.options.compress_spills,
-            len(splits),
-        )
 
     def run_stage(
         self,
@@ -101,7 +85,10 @@ class Runner:
     ) -> list[Path]:
         """Returns the part files. Those of the last stage are the run's output."""
         staged = self._output if last else None
-        limits = self._limits(splits, program.combines)
+        size = sum(piece.end - piece.start for split in splits for piece in split)
+        limits = stage_limits(
+            self._cluster.budget, self.options, size, len(splits), program.combines
+        )
         stage = Stage(
             program, ordering, splits, reduces, output, limits, durable and staged is not None
         )
@@ -233,7 +220,7 @@ def start_run(
                 job=name,
                 started=datetime.now(UTC).isoformat(timespec="seconds"),
                 engine=options.engine,
-                memory=runner.memory,
+                memory=cluster.budget.total,
             )
             yield runner
     except JobError as error:

@@ -12,11 +12,11 @@ from support import as_pair, events_of, write
 from localmr import Job
 from localmr.columns.builders import column_of
 from localmr.errors import DamagedDataError
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.plan.ordering import Ordering
 from localmr.shuffle.buffer import MapBuffer
 from localmr.shuffle.frames import file_fetch, read_columns
-from localmr.shuffle.limits import Limits
 from localmr.shuffle.spill import open_spill
 
 PAIRS = [((f"k{n % 7}", -n), n / 2) for n in range(100)]
@@ -24,7 +24,7 @@ REPEATED = [((f"k{n % 7}", n % 3), n / 2) for n in range(1000)]
 
 
 def spill_of(pairs, compress=False, block=1000):
-    limits = Limits(buffer=1 << 20, block=block, merge=1 << 20, fan_in=2, compress=compress)
+    limits = Limits(5 << 20, 1 << 20, block, merge=1 << 20, fan_in=2, compress=compress, maps=1)
     buffer = MapBuffer(Path(), Ordering(), 2, limits, Meter())
     buffer.add(column_of(pairs))
     (spill,) = buffer.finish()

@@ -10,6 +10,7 @@ from typing import NamedTuple, Protocol
 
 from localmr.cluster.scheduler import Policy
 from localmr.history.events import History
+from localmr.plan.memory import Budget
 from localmr.plan.messages import Attempt, NodeLost
 from localmr.plan.options import Options
 from localmr.storage.workspace import Workspace
@@ -27,8 +28,7 @@ class Folders(NamedTuple):
 
 
 class Cluster(Protocol):
-    workers: int
-    memory: int
+    budget: Budget
     policy: Policy
 
     def run(self, stage: Stage, folders: Folders, only: bool) -> tuple[list[Path], Counter[str]]:

@@ -15,12 +15,10 @@ from localmr.cluster.scheduler import Policy
 from localmr.errors import UsageError
 from localmr.history.events import History
 from localmr.plan import context
-from localmr.plan.options import MEMORY_PER_WORKER, Options
+from localmr.plan.memory import machine_budget
+from localmr.plan.options import Options
 from localmr.storage.workspace import Workspace
-from localmr.system import machine
 from localmr.workers.stage import Stage
-
-_LEAST_TASK_MEMORY = 16 << 20
 
 
 class LocalCluster:
@@ -35,13 +33,10 @@ class LocalCluster:
         self._options, self._history, self._resources = options, history, resources
         self._engine: InlineEngine | ProcessEngine | None = None
         self._seeds = context.stage_seeds(options.seed)
-        workers = options.workers or max(machine.usable_cores(), options.nodes)
-        self.memory = options.memory or min(
-            workers * MEMORY_PER_WORKER, machine.usable_memory() // 2
-        )
-        self.workers = max(1, min(workers, self.memory // _LEAST_TASK_MEMORY))
+        self.budget = machine_budget(options)
+        workers = self.budget.workers
         self.policy = Policy(
-            self.workers, options.nodes, options.max_attempts, options.timeout, options.speculate
+            workers, options.nodes, options.max_attempts, options.timeout, options.speculate
         )
         if options.master:
             raise UsageError("--master names a Spark cluster; add --engine spark")

@@ -19,6 +19,7 @@ from localmr.functions.program import PythonProgram
 from localmr.inputs import Inputs
 from localmr.job import Pipeline
 from localmr.plan.context import task
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.plan.options import Options, updated
 from localmr.plan.ordering import WHOLE_KEY, Ordering
@@ -26,7 +27,6 @@ from localmr.runner import start_run
 from localmr.shuffle.bundling import pairs_in
 from localmr.shuffle.frames import file_fetch, read_columns
 from localmr.shuffle.groups import GroupedBlock
-from localmr.shuffle.limits import Limits
 from localmr.shuffle.spill import open_spill
 from localmr.workers.stage import Stage
 

@@ -13,12 +13,12 @@ from localmr.columns.column import Records, concat_records
 from localmr.errors import JobError
 from localmr.formats.splits import Split
 from localmr.insight.laws import broken_laws
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import KEY, with_derived
 from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import GroupedBlock
-from localmr.shuffle.limits import Limits
 from localmr.shuffle.sorting.rows import identity_changes
 from localmr.workers.stage import Program
 

@@ -15,7 +15,6 @@ from localmr.plan.faults import Fault, parse_faults
 
 T = TypeVar("T")
 MAX_TASKS = 100_000
-MEMORY_PER_WORKER = 256 << 20
 _SIZE = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(?:([kmgt])i?)?b?\s*", re.IGNORECASE)
 
 

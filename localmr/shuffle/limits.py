@@ -1,15 +1,15 @@
-"""How one task's share of the memory budget becomes buffer and block sizes."""
+"""What records weigh in memory, and how to cut a block into pieces of a given weight."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
+from localmr.plan.memory import Limits as Limits
 from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import Block, sort_columns
 from localmr.shuffle.sorting.flattening import needs_python, order_leaves
@@ -17,46 +17,6 @@ from localmr.shuffle.sorting.flattening import needs_python, order_leaves
 _SORT_ARRAYS_PER_ROW = 40
 _PYTHON_OBJECTS_PER_ROW = 200
 _PYTHON_BYTES_PER_BYTE = 3
-_MERGES_PER_SHARE = 5
-_LEAST_SPILL_BLOCK = 200 << 10
-"""Below this, the work for each block costs more than a second pass over larger ones."""
-
-
-@dataclass(frozen=True)
-class Limits:
-    """Sizes are weights: a record's bytes, plus what sorting it takes beside them."""
-
-    buffer: int
-    """What a map task holds before it spills. Sorting takes as much again."""
-    block: int
-    merge: int
-    """The most that one block from each of the merged runs may come to."""
-    fan_in: int
-    compress: bool = False
-    maps: int = 1
-
-    @classmethod
-    def within(
-        cls,
-        task_memory: int,
-        buffer: int | None,
-        fan_in: int,
-        compress: bool = False,
-        maps: int = 1,
-    ) -> Limits:
-        buffer = min(buffer or task_memory, int(task_memory * 0.36))
-        block = min(task_memory // 128, buffer // 4, 2 << 20)
-        return cls(buffer, max(64, block), task_memory // _MERGES_PER_SHARE, fan_in, compress, maps)
-
-    @property
-    def memory(self) -> int:
-        """The task's whole share."""
-        return self.merge * _MERGES_PER_SHARE
-
-    def spill_block(self, spills: int) -> int:
-        """Small enough for one pass to merge as many spills from every map, if that pays."""
-        for_one_pass = int(0.9 * self.merge / (spills * self.maps))
-        return min(self.block, for_one_pass) if for_one_pass > _LEAST_SPILL_BLOCK else self.block
 
 
 def _python_columns(block: Block, ordering: Ordering) -> list[Column]:

@@ -15,12 +15,12 @@ from localmr.columns.bundles import stretches
 from localmr.columns.column import Records, nones, tuples
 from localmr.errors import JobError
 from localmr.formats.splits import Split, read_pieces
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.plan.ordering import Ordering, Term
 from localmr.shuffle.block import KEY, VALUE
 from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import GroupedBlock, group_changes, rejoined
-from localmr.shuffle.limits import Limits
 from localmr.sort.keys import Key, Misfit
 from localmr.sort.options import TableOptions
 from localmr.sort.table import Table
@@ -69,7 +69,7 @@ class SortProgram:
         return sum(len(_reversals(key)) for key in self.keys[: self.group_keys])
 
     def map(self, split: Split, meter: Meter, limits: Limits, *, pairs: bool) -> Iterator[Column]:
-        read = partial(self.table.read, step=max(64, min(1 << 20, limits.buffer // 16)))
+        read = partial(self.table.read, step=limits.table_read)
         for batch in read_pieces(split, meter, read):
             rows = batch.records
             try:
@@ -114,7 +114,7 @@ class SortProgram:
         if self.unique:
             from localmr.sort.unique import without_repeats
 
-            sorted_rows = without_repeats(chunks, limits.buffer // 4)
+            sorted_rows = without_repeats(chunks, limits.unique_rows)
         else:
             sorted_rows = ((chunk.values(), chunk.starts) for chunk in chunks)
         for rows, starts in sorted_rows:

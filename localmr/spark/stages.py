@@ -16,7 +16,8 @@ from localmr.cluster.engine import Folders
 from localmr.cluster.scheduler import Policy
 from localmr.errors import JobError
 from localmr.history.events import History
-from localmr.plan.options import MEMORY_PER_WORKER, Options
+from localmr.plan.memory import cluster_budget
+from localmr.plan.options import Options
 from localmr.spark.identity import identity
 from localmr.spark.journal import Chronicle, Journal, Lanes
 from localmr.spark.session import cause_of, spark_context
@@ -158,10 +159,10 @@ class SparkCluster:
         self._busy_is_progress = options.task_timeout is None
         self._context = resources.enter_context(spark_context(name, options))
         self._history, self._lanes = history, Lanes()
-        settings, self.workers = self._context.getConf(), self._context.defaultParallelism
-        self.memory = self.workers * (options.memory or MEMORY_PER_WORKER)
+        settings = self._context.getConf()
+        self.budget = cluster_budget(options, self._context.defaultParallelism)
         self.policy = Policy(
-            self.workers,
+            self.budget.workers,
             max_attempts=int(settings.get("spark.task.maxFailures", "4")),
             task_timeout=options.timeout,
             speculate=settings.get("spark.speculation", "").lower() == "true",

@@ -25,10 +25,10 @@ from localmr.formats.lines import with_lf
 from localmr.formats.splits import Batch, Piece, Split, read_pieces
 from localmr.functions.program import PythonProgram
 from localmr.plan import context
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import GroupedBlock
-from localmr.shuffle.limits import Limits
 from localmr.shuffle.sorting.as_integers import with_codes
 from localmr.streaming import aggregate
 from localmr.streaming.exchange import PIPE_BYTES
@@ -224,7 +224,7 @@ class StreamingProgram:
 def _in_blocks(output: Iterator[Records], limits: Limits) -> Iterator[Records]:
     """A few to a buffer: large enough to repeat their keys, and small enough to fit."""
     held: list[Records] = []
-    room = capacity = limits.buffer // 6
+    room = capacity = limits.script_output
     for pairs in filter(len, output):
         step = max(1, len(pairs) * capacity // (4 * pairs.nbytes))
         for start in range(0, len(pairs), step):
