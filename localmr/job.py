@@ -26,6 +26,7 @@ from localmr.plan.ordering import By, Partitioner, make_ordering
 from localmr.result import Result
 from localmr.runner import Runner, start_run
 from localmr.storage.paths import PathLike, output_path
+from localmr.workers.stage import Stage
 
 Paths: TypeAlias = PathLike | Iterable[PathLike]
 Mapper: TypeAlias = Callable[[Any], Iterable[Any] | None] | type | BatchMapper
@@ -107,8 +108,12 @@ class Pipeline:
         options: Mapping[str, Any],
         writer: OutputFormat,
         typed: bool = False,
+        vary: Callable[[Stage], Stage] | None = None,
     ) -> list[Path]:
-        """With `typed`, the last rows are bound for a format that has Arrow's types."""
+        """With `typed`, the last rows are bound for a format that has Arrow's types.
+
+        `vary` is given each stage as it was planned, and returns the one to run in its place.
+        """
         sources = inputs.sources(updated(self.jobs[0].formats, options), runner.workspace)
         for label, mapper in self.jobs[0].program.mappers.items():
             if isinstance(mapper, BatchMapper):
@@ -119,15 +124,10 @@ class Pipeline:
             last = number == len(self.jobs)
             choices = (asked, job.reduces, 1) if last else (job.reduces, asked or 1)
             reduces = next(choice for choice in choices if choice is not None)
-            consumed, splits = parts, runner.splits(sources)
-            parts = runner.run_stage(
-                _staying_in_arrow(job.program) if last and typed else job.program,
-                job.ordering,
-                splits,
-                reduces,
-                writer if last else RowFiles(),
-                last=last,
-            )
+            program = _staying_in_arrow(job.program) if last and typed else job.program
+            output, splits = writer if last else RowFiles(), runner.splits(sources)
+            stage = runner.plan_stage(program, job.ordering, splits, reduces, output, durable=last)
+            consumed, parts = parts, runner.run_stage(vary(stage) if vary else stage, last)
             if consumed:
                 shutil.rmtree(consumed[0].parent)
             if not last:

@@ -50,15 +50,12 @@ class Runner:
         self.options = options
         self.workspace = workspace
         self.history = history
-        self.parts: list[Path] = []
         self.counters: Counter[str] = Counter()
         self._output = output
         self._manifest: Manifest = {}
         self._cluster = cluster
         self._stages = 0
         self.kept_spills: Path | None = None
-        self.adapt: Callable[[Stage], Stage] = lambda stage: stage
-        """Lets `check` and `explain` vary or watch each stage before it runs."""
         self.workers = cluster.budget.workers
 
     def draft_path(self, name: str) -> Path:
@@ -72,27 +69,24 @@ class Runner:
         splits = plan_splits(as_pieces(sources), self.workers * max(1, waves))
         return [split for split in splits if split] or splits[:1]
 
-    def run_stage(
+    def plan_stage(
         self,
         program: Program,
         ordering: Ordering,
         splits: Sequence[Split],
         reduces: int,
         output: OutputFormat,
-        *,
-        last: bool = True,
         durable: bool = True,
-    ) -> list[Path]:
+    ) -> Stage:
+        """`durable` says that its parts are the result, and not only a step towards it."""
+        size = sum(piece.end - piece.start for split in splits for piece in split)
+        budget, durable = self._cluster.budget, durable and self._output is not None
+        limits = stage_limits(budget, self.options, size, len(splits), program.combines)
+        return Stage(program, ordering, splits, reduces, output, limits, durable)
+
+    def run_stage(self, stage: Stage, last: bool = True) -> list[Path]:
         """Returns the part files. Those of the last stage are the run's output."""
         staged = self._output if last else None
-        size = sum(piece.end - piece.start for split in splits for piece in split)
-        limits = stage_limits(
-            self._cluster.budget, self.options, size, len(splits), program.combines
-        )
-        stage = Stage(
-            program, ordering, splits, reduces, output, limits, durable and staged is not None
-        )
-        stage = self.adapt(stage)
         maps, reduces = len(stage.splits), stage.reduces
         folder = self.workspace.new_path("stage")
         home = folder if staged is None else staged.staging
@@ -102,17 +96,17 @@ class Runner:
         number, self._stages = self._stages, self._stages + 1
         policy = asdict(self._cluster.policy)
         self.history.record("stage_started", stage=number, maps=maps, reduces=reduces, **policy)
-        self.parts, counters = self._cluster.run(stage, folders, last and not number)
-        stage.output.reconcile(self.parts)
-        self.parts = [part for part in self.parts if part.exists()]
+        parts, counters = self._cluster.run(stage, folders, last and not number)
+        stage.output.reconcile(parts)
+        parts = [part for part in parts if part.exists()]
         self._manifest = {
-            str(part.relative_to(folders.parts)): part.stat().st_size for part in self.parts
+            str(part.relative_to(folders.parts)): part.stat().st_size for part in parts
         }
         self._put_away(folders.spills, number, last)
         counters = _in_order(counters, reduces)
         self.history.record("stage_ended", stage=number, counters=counters)
         self.counters.update(counters)
-        return self.parts
+        return parts
 
     def _put_away(self, spills: Path, stage: int, last: bool) -> None:
         if not self.options.keep_spills:

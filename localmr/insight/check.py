@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -157,7 +158,7 @@ class Checker:
     def __init__(
         self,
         runner: Runner,
-        work: Callable[[], list[Path]],
+        work: Callable[..., list[Path]],
         fixed: Sequence[bool],
         resplit: bool = True,
     ) -> None:
@@ -205,7 +206,7 @@ class Checker:
     def _rows(self, variation: Variation) -> list[Any]:
         numbers = count()
 
-        def adapt(stage: Stage) -> Stage:
+        def vary(stage: Stage) -> Stage:
             number = next(numbers)
             splits = self._splits(stage, number, variation.maps)
             stays = self._fixed[number] or not stage.reduces
@@ -219,9 +220,8 @@ class Checker:
                 stage, program=program, splits=splits, reduces=reduces, output=RowFiles()
             )
 
-        self._runner.adapt = adapt
         self._runs += 1
-        return [row for column in read_rows(self._work()) for row in column.tolist()]
+        return [row for column in read_rows(self._work(vary=vary)) for row in column.tolist()]
 
     def _example(self, usual: list[Any], trials: list[Trial]) -> str | None:
         for variation, how in trials:
@@ -302,7 +302,5 @@ def check_inputs(job: Pipeline, inputs: Inputs, options: Mapping[str, Any]) -> C
     fixed[-1] |= settings.reduces == 1
     counts = [] if all(fixed) else sorted({*REDUCER_COUNTS, max(2, settings.reduces or 2)})
     with start_run(job.name or "job", settings, None, (), keep_history=False) as runner:
-        checker = Checker(
-            runner, lambda: job.run_stages(runner, inputs, options, RowFiles()), fixed
-        )
-        return checker.check(counts)
+        work = partial(job.run_stages, runner, inputs, options, RowFiles())
+        return Checker(runner, work, fixed).check(counts)

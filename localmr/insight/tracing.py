@@ -184,7 +184,7 @@ def tracer(
         def trace(omission: str | None) -> list[StageTrace]:
             traces: list[StageTrace] = []
 
-            def adapt(stage: Stage) -> Stage:
+            def watch(stage: Stage) -> Stage:
                 if sum(p.end - p.start for split in stage.splits for p in split) > MAX_INPUT_BYTES:
                     raise _too_large()
                 traces.append(found := StageTrace(stage))
@@ -201,8 +201,7 @@ def tracer(
             kept = runner.kept_spills
             assert kept is not None
             kept.mkdir()
-            runner.adapt = adapt
-            job.run_stages(runner, inputs, options, RowFiles())
+            job.run_stages(runner, inputs, options, RowFiles(), vary=watch)
             folders = sorted(kept.iterdir(), key=lambda path: int(path.name.removeprefix("stage-")))
             for found, folder in zip(traces, folders, strict=True):
                 found.spilled = list(_read_spills(folder))

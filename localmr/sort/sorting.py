@@ -80,7 +80,8 @@ def _sort(
         draft = runner.draft_path(StagedFile.NAME)
         output = SharedFile(draft, draft.write_bytes(header))
     splits, durable = runner.splits(sources), isinstance(output, SharedFile)
-    parts = runner.run_stage(program, program.ordering, splits, reduces, output, durable=durable)
+    stage = runner.plan_stage(program, program.ordering, splits, reduces, output, durable)
+    parts = runner.run_stage(stage)
     whole_file = parts[0].with_name(StagedFile.NAME)
     if isinstance(output, SharedFile):
         output.path.rename(whole_file)

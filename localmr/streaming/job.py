@@ -100,7 +100,8 @@ class StreamingJob:
         cache = runner.workspace.new_path("shipped")
         ship(self.settings, cache)
         program = StreamingProgram(self.settings, cache)
-        return runner.run_stage(program, self._ordering, splits, self.settings.reduces, output)
+        stage = runner.plan_stage(program, self._ordering, splits, self.settings.reduces, output)
+        return runner.run_stage(stage)
 
     def run(self, observer: Observer | None = None) -> Result:
         files = self._files()
