@@ -20,11 +20,13 @@ from localmr.columns.column import Numbers
 from localmr.columns.interchange import from_arrow
 from localmr.columns.scalars import BOOL, TEXT
 from localmr.errors import JobError, UsageError
-from localmr.formats.objects import read_rows
+from localmr.formats.encodings import Encoding
+from localmr.formats.objects import RowFiles, read_rows
 from localmr.formats.parquet.origin import origin_of
 from localmr.formats.parquet.source import ParquetSource, as_one_table
 from localmr.formats.splits import Batch, Piece
 from localmr.sort.keys import Request, position_of
+from localmr.sort.output import SortedOutput
 from localmr.sort.table import Rows, Table
 
 _ROW_GROUP_BYTES = 32 << 20
@@ -156,7 +158,10 @@ class ParquetTable(Table):
         arrays = [restored(position, field) for position, field in enumerate(self._schema)]
         return pa.Table.from_arrays(arrays, schema=self._schema)
 
-    def write(self, path: Path, parts: Sequence[Path]) -> None:
+    def output(self, target: Path | None, encoding: Encoding, draft: Path | None) -> SortedOutput:
+        return SortedOutput(RowFiles(), self._write)
+
+    def _write(self, path: Path, parts: Sequence[Path]) -> None:
         with self._origin.writer(path, self._schema) as write:
             held, size = [], 0
             for rows in read_rows(parts):

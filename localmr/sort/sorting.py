@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +13,14 @@ from localmr.cluster.engine import ENGINES
 from localmr.errors import UsageError, brief, without_engine_frames
 from localmr.formats.console import print_parts
 from localmr.formats.encodings import Encoding
-from localmr.formats.files import CODEC_BY_SUFFIX
-from localmr.formats.lines import TextSource, whole_lines
-from localmr.formats.objects import RowFiles
-from localmr.formats.output import OutputFormat
-from localmr.formats.shared_file import SharedFile
-from localmr.formats.writers import transcoded, write_bytes
 from localmr.history.events import Observer
-from localmr.plan.options import (
-    Options,
-    refuse_unknown,
-    updated,
-)
+from localmr.plan.options import Options, refuse_unknown, updated
 from localmr.result import Result
 from localmr.runner import Runner, start_run
 from localmr.sort.keys import Request
 from localmr.sort.opening import format_named, open_table
 from localmr.sort.options import TableOptions
 from localmr.sort.program import SortProgram
-from localmr.sort.table import LineParts
 from localmr.storage.commit import StagedFile
 from localmr.storage.paths import (
     PathLike,
@@ -49,49 +36,22 @@ _BYTES_WORTH_SHARING = 1 << 20
 _BUFFER_FOR_TOP = 16 << 20
 
 
-def _contents(parts: Sequence[Path]) -> Iterator[bytes]:
-    """Each part goes once it is read, so the disk need not hold the output twice."""
-    for part in parts:
-        with open(part, "rb", buffering=0) as file:
-            yield from iter(partial(file.read, 1 << 20), b"")
-        part.unlink()
-
-
-def _sort(
-    runner: Runner, program: SortProgram, kind: str, table: TableOptions, target: Path | None
-) -> Path:
+def _sort(runner: Runner, program: SortProgram, encoding: Encoding, target: Path | None) -> Path:
     """The sorted file, beside its parts."""
-    sources, encoding = program.table.sources, Encoding(table.encoding, table.encoding_errors)
-    size = sum(source.size for source in sources)
-    shared = size > _BYTES_WORTH_SHARING and not program.top
+    table = program.table
+    shared = sum(source.size for source in table.sources) > _BYTES_WORTH_SHARING and not program.top
     reduces = runner.options.reduces or (runner.workers if shared else 1)
-    first = next(iter(sources), None)
-    # A spreadsheet needs the byte order mark to know UTF-8 again; a pipe has no use for it.
-    marked = target is not None and isinstance(first, TextSource) and first.bom_bytes
-    header = codecs.BOM_UTF8 * bool(marked) + program.table.header
-    codec = CODEC_BY_SUFFIX.get(target.suffix.lower()) if target else None
-    as_written = encoding.is_utf8 and encoding.errors != "surrogateescape" and codec is None
     # Only then is a range's place in the file known, and safe to write beside another's.
     placeable = reduces == 1 or (
         ENGINES[runner.options.engine].is_one_machine and not program.drops_rows
     )
-    output: OutputFormat = RowFiles() if kind == "parquet" else LineParts(header)
-    if kind != "parquet" and as_written and placeable:
-        draft = runner.draft_path(StagedFile.NAME)
-        output = SharedFile(draft, draft.write_bytes(header))
-    splits, durable = runner.splits(sources), isinstance(output, SharedFile)
-    stage = runner.plan_stage(program, program.ordering, splits, reduces, output, durable)
-    parts = runner.run_stage(stage)
+    draft = runner.draft_path(StagedFile.NAME) if placeable else None
+    output, splits = table.output(target, encoding, draft), runner.splits(table.sources)
+    parts = runner.run_stage(
+        runner.plan_stage(program, program.ordering, splits, reduces, output.format, output.durable)
+    )
     whole_file = parts[0].with_name(StagedFile.NAME)
-    if isinstance(output, SharedFile):
-        output.path.rename(whole_file)
-    elif kind == "parquet":
-        program.table.write(whole_file, parts)  # type: ignore[attr-defined]
-    else:
-        plain = replace(encoding, name="utf-8") if encoding.is_utf8 else encoding
-        contents = _contents(parts)
-        contents = contents if as_written else transcoded(whole_lines(contents), plain)
-        write_bytes(whole_file, contents, codec)
+    output.assemble(whole_file, parts)
     return whole_file
 
 
@@ -109,7 +69,6 @@ def _times_among(target: Path, paths: Iterable[PathLike]) -> int:
 
 def _refuse_own_output(target: Path, files: list[Path], patterns: list[PathLike]) -> None:
     """Read, an earlier result would double every row. Left out, a true input would be lost."""
-
     if len(files) > 1 and _times_among(target, files) > _times_among(target, patterns):
         raise UsageError(
             f"the output {target} is also among the files of an input folder or pattern. If it is "
@@ -164,7 +123,8 @@ def sort_table(
                 "note", text=f"left out what stands above the header: {title[:200]!r}"
             )
         program = SortProgram.of(table, len(groups), table_options)
-        whole_file = _sort(runner, program, kind, table_options, target)
+        encoding = Encoding(table_options.encoding, table_options.encoding_errors)
+        whole_file = _sort(runner, program, encoding, target)
         if target is None:
             print_parts([whole_file])
         return replace(runner.finish(), parts=[target] if target else [])

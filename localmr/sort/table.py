@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -11,12 +12,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from localmr.columns import arrow
 from localmr.columns.base import Column
-from localmr.columns.strings import Strings
+from localmr.formats.encodings import Encoding
+from localmr.formats.lines import TextSource
 from localmr.formats.splits import Batch, Piece, Source, as_pieces
-from localmr.plan import context
 from localmr.sort.keys import Request
+from localmr.sort.output import SortedOutput, line_output
 from localmr.sort.readings import Conventions, choose_key
 from localmr.sort.text import without_nulls
 
@@ -57,23 +58,9 @@ class Table(ABC):
         conventions = Conventions(self.separator, decimal, date_order)
         return choose_key(self.requests[number], partial(self._column_batches, number), conventions)
 
-
-@dataclass(frozen=True)
-class LineParts:
-    """The output format for rows that carry their own line ends."""
-
-    header: bytes
-    concatenates = True
-
-    def part_name(self, kind: str, number: int) -> str:
-        return f"part-{number:05d}"
-
-    def write(self, path: Path, rows: Iterator[Column]) -> None:
-        with open(path, "wb") as file:
-            file.write(self.header * (context.task().partition == 0))
-            for column in rows:
-                assert isinstance(column, Strings)
-                file.write(arrow.data_of(column.array).data)
-
-    def reconcile(self, parts: Sequence[Path]) -> None:
-        pass
+    def output(self, target: Path | None, encoding: Encoding, draft: Path | None) -> SortedOutput:
+        """`draft` is a file that the reducers may write together, if they can."""
+        first = next(iter(self.sources), None)
+        # A spreadsheet needs the byte order mark to know UTF-8 again; a pipe has no use for it.
+        marked = target is not None and isinstance(first, TextSource) and first.bom_bytes
+        return line_output(codecs.BOM_UTF8 * bool(marked) + self.header, target, encoding, draft)
