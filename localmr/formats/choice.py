@@ -12,7 +12,7 @@ from localmr.columns.rows import loose_name
 from localmr.errors import UsageError
 from localmr.formats.documents import BinaryFileSource, JsonLinesSource, WholeFileSource
 from localmr.formats.encodings import Encoding
-from localmr.formats.lines import TextSource
+from localmr.formats.lines import SPREADSHEETS, TextSource
 from localmr.formats.options import Formats, Reading
 from localmr.formats.output import OutputFormat
 from localmr.formats.splits import Source
@@ -26,7 +26,13 @@ _TEXT_SOURCES = {
     "files": WholeFileSource,
     "binary-files": BinaryFileSource,
 }
-_PARQUET_SUFFIXES = (".parquet", ".pq")
+FORMAT_BY_SUFFIX = {
+    **dict.fromkeys((".csv", ".tsv"), "csv"),
+    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
+    **dict.fromkeys((".parquet", ".pq"), "parquet"),
+    **dict.fromkeys(SPREADSHEETS, "a spreadsheet"),
+    **dict.fromkeys((".zip", ".7z", ".lz4", ".rar"), "an archive"),
+}
 _CSV = ("csv", "tsv")
 _LINES = (*_CSV, "text", "jsonl")
 _TABLES = (*_CSV, "jsonl", "parquet")
@@ -40,7 +46,7 @@ _FORMATS_BY_OPTION = {
 def input_format(files: Sequence[Path], label: str | None, formats: Formats) -> str:
     if given := formats.input_format.get(label, formats.input_format.get(None)):
         return given
-    named = [file.suffix.lower() in _PARQUET_SUFFIXES for file in files]
+    named = [FORMAT_BY_SUFFIX.get(file.suffix.lower()) == "parquet" for file in files]
     if any(named) and not all(named):
         raise UsageError(
             f"{files[named.index(True)]} is Parquet by its name, but {files[named.index(False)]} "
@@ -85,7 +91,7 @@ def file_sources(files: Sequence[tuple[Path, str]], kind: str, formats: Formats)
 
 
 def _file_source(path: Path, name: str, kind: str, formats: Formats) -> Source:
-    if kind in ("csv", "tsv"):
+    if kind in _CSV:
         from localmr.formats.csv.source import CsvSource
 
         separator = formats.separator or ("\t" if kind == "tsv" else None)
@@ -106,7 +112,7 @@ def output_format(formats: Formats) -> OutputFormat:
         raise UsageError(f"--output-schema is for Parquet output, and this job writes {kind}")
     if kind == "jsonl":
         return JsonLinesOutput(encoding, compress, formats.columns)
-    if kind in ("csv", "tsv"):
+    if kind in _CSV:
         return CsvOutput(encoding, compress, formats.columns, "\t" if kind == "tsv" else ",")
     return TextOutput(encoding, compress)
 

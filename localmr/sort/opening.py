@@ -6,30 +6,22 @@ import codecs
 from pathlib import Path
 
 from localmr.errors import UsageError
-from localmr.formats.choice import refuse_unused
+from localmr.formats.choice import FORMAT_BY_SUFFIX, refuse_unused
 from localmr.formats.csv.dialect import YEAR
 from localmr.formats.csv.source import CsvSource
 from localmr.formats.documents import JsonLinesSource
-from localmr.formats.files import CODEC_BY_SUFFIX
-from localmr.formats.lines import SPREADSHEETS, TextSource
+from localmr.formats.lines import TextSource
 from localmr.formats.options import Reading
 from localmr.sort.csv_table import CsvTable
 from localmr.sort.keys import Request
 from localmr.sort.options import TableOptions
 from localmr.sort.table import Table
-
-_FORMAT_BY_SUFFIX = {
-    **dict.fromkeys((".csv", ".tsv"), "csv"),
-    **dict.fromkeys((".jsonl", ".ndjson", ".json"), "jsonl"),
-    **dict.fromkeys((".parquet", ".pq"), "parquet"),
-    **dict.fromkeys(SPREADSHEETS, "a spreadsheet"),
-    **dict.fromkeys((".zip", ".7z", ".lz4", ".rar"), "an archive"),
-}
+from localmr.storage.compression import CODEC_BY_SUFFIX
 
 
 def format_named(path: Path) -> str | None:
     name = path.with_suffix("") if path.suffix.lower() in CODEC_BY_SUFFIX else path
-    return _FORMAT_BY_SUFFIX.get(name.suffix.lower())
+    return FORMAT_BY_SUFFIX.get(name.suffix.lower())
 
 
 def _format_of(path: Path) -> str:
