@@ -153,12 +153,15 @@ def _trials(counts: Sequence[int], combines: bool) -> Iterator[tuple[str, list[T
 
 
 class Checker:
-    """`work` runs the job's stages on `runner`, and `fixed` says whose reducer count must stay."""
+    """`work` runs the job's stages on `runner`, each as the function that it is given varies it.
+
+    `fixed` says whose reducer count must stay.
+    """
 
     def __init__(
         self,
         runner: Runner,
-        work: Callable[..., list[Path]],
+        work: Callable[[Callable[[Stage], Stage]], list[Path]],
         fixed: Sequence[bool],
         resplit: bool = True,
     ) -> None:
@@ -221,7 +224,7 @@ class Checker:
             )
 
         self._runs += 1
-        return [row for column in read_rows(self._work(vary=vary)) for row in column.tolist()]
+        return [row for column in read_rows(self._work(vary)) for row in column.tolist()]
 
     def _example(self, usual: list[Any], trials: list[Trial]) -> str | None:
         for variation, how in trials:
@@ -302,5 +305,5 @@ def check_inputs(job: Pipeline, inputs: Inputs, options: Mapping[str, Any]) -> C
     fixed[-1] |= settings.reduces == 1
     counts = [] if all(fixed) else sorted({*REDUCER_COUNTS, max(2, settings.reduces or 2)})
     with start_run(job.name or "job", settings, None, (), keep_history=False) as runner:
-        work = partial(job.run_stages, runner, inputs, options, RowFiles())
+        work = partial(job.run_stages, runner, inputs, options, RowFiles(), False)
         return Checker(runner, work, fixed).check(counts)

@@ -14,13 +14,14 @@ from localmr.formats.encodings import Encoding
 from localmr.formats.objects import RowFiles
 from localmr.formats.output import OutputFormat
 from localmr.formats.splits import Split
-from localmr.formats.writers import SUFFIX_BY_CODEC, TextOutput
+from localmr.formats.writers import TextOutput
 from localmr.history.events import Observer
 from localmr.insight.check import REDUCER_COUNTS, Checker, CheckResult
 from localmr.plan.options import Options, updated
 from localmr.result import Result
 from localmr.runner import Runner, start_run
 from localmr.storage import disk
+from localmr.storage.compression import SUFFIX_BY_CODEC
 from localmr.storage.paths import rereadable
 from localmr.streaming.arguments import parse_arguments
 from localmr.streaming.inputs import RawSource, hadoop_splits, list_files, local_path, n_line_splits
@@ -28,6 +29,7 @@ from localmr.streaming.ordering import streaming_ordering
 from localmr.streaming.program import StreamingProgram
 from localmr.streaming.settings import AGGREGATE, Settings
 from localmr.streaming.shipping import ship
+from localmr.workers.stage import Stage
 
 
 @dataclass(frozen=True)
@@ -96,19 +98,18 @@ class StreamingJob:
             return n_line_splits(sources, lines)
         return hadoop_splits(sources, self.options.maps or 1, properties)
 
-    def _stage(self, runner: Runner, splits: list[Split], output: OutputFormat) -> list[Path]:
+    def _stage(self, runner: Runner, splits: list[Split], output: OutputFormat) -> Stage:
         cache = runner.workspace.new_path("shipped")
         ship(self.settings, cache)
         program = StreamingProgram(self.settings, cache)
-        stage = runner.plan_stage(program, self._ordering, splits, self.settings.reduces, output)
-        return runner.run_stage(stage)
+        return runner.plan_stage(program, self._ordering, splits, self.settings.reduces, output)
 
     def run(self, observer: Observer | None = None) -> Result:
         files = self._files()
         target = disk.local_path(local_path(self.settings.arguments.one("output") or ""))
         self.settings.properties.set("mapred.output.dir", f"file:{target.absolute()}")
         with start_run(self.name, self.options, target, files, observer) as runner:
-            self._stage(runner, self._splits(files, runner), self._output)
+            runner.run_stage(self._stage(runner, self._splits(files, runner), self._output))
             return runner.finish()
 
     def check(self) -> CheckResult:
@@ -120,7 +121,7 @@ class StreamingJob:
             splits = self._splits(files, runner)
             checker = Checker(
                 runner,
-                lambda: self._stage(runner, splits, RowFiles()),
+                lambda vary: runner.run_stage(vary(self._stage(runner, splits, RowFiles()))),
                 fixed=[not counts],
                 resplit=self.settings.input_format != "n-line",
             )
