@@ -14,12 +14,12 @@ from benchmarks import data
 from benchmarks.functions import map_reading
 from localmr.columns.column import Records
 from localmr.functions.compile.collector import Collector
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.plan.ordering import desc, make_ordering
 from localmr.shuffle.buffer import MapBuffer
-from localmr.shuffle.bundling import records_in
 from localmr.shuffle.frames import file_fetch, read_columns
-from localmr.shuffle.limits import Limits, weight
+from localmr.shuffle.limits import weight
 from localmr.shuffle.merge import StoredRun, merge
 from localmr.shuffle.spill import Spill
 from localmr.workers.child import tune_process
@@ -67,7 +67,7 @@ def main() -> None:
             ]
             began, meter = time.perf_counter(), Meter()
             limits = Limits.within(TASK_MEMORY, None, 256)
-            assert sum(map(records_in, merge(runs, ORDERING, limits, folder, meter))) == records
+            assert sum(b.records for b in merge(runs, ORDERING, limits, folder, meter)) == records
             label = f"merge, {len(runs)} runs, passes: {meter.facts['merge_passes']}"
             report(label, records, spills, began)
 

@@ -15,8 +15,8 @@ import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from reference import by, field, natural, then
-from support import as_pair, whole_group
-from thresholds import FAST_PATHS, paths_taken, shrunk
+from support import as_pair, fast_paths, whole_group
+from thresholds import FAST_PATHS, shrunk
 
 from localmr import Job, RawComparator, desc, register_comparator, task
 
@@ -144,9 +144,15 @@ ORDERS = {
 }
 
 
+paths_taken = Counter()
+
+
 def collect(job, pairs, *, thresholds=None, engine="inline", **layout):
+    def tally(event):
+        paths_taken.update(fast_paths([event]))
+
     with shrunk(thresholds):
-        return job.collect(pairs, engine=engine, **layout)
+        return job.collect(pairs, engine=engine, observer=tally, **layout)
 
 
 def check(pairs, layout, parameters, order=natural, same_group=None, engine="inline"):
@@ -185,10 +191,10 @@ def test_every_way_of_ordering_and_every_fast_path():
                 sorted(collect(Job(words, total, combiner=combiner), lines, **layout)) == expected
             )
 
-    with paths_taken() as taken:
-        orders()
-        word_counts()
-    assert {name for name in FAST_PATHS if taken[name] < 5} == set()
+    paths_taken.clear()
+    orders()
+    word_counts()
+    assert {name for name in FAST_PATHS if paths_taken[name] < 5} == set()
 
 
 @given(records(composite_keys), layouts, st.sampled_from(list(ORDERS)), st.integers(0, 99))

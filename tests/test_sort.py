@@ -13,7 +13,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import command, error_of, localmr, write
+from support import command, error_of, fast_paths, localmr, write
 
 from localmr import sort_table
 
@@ -175,6 +175,7 @@ def test_reducers_share_the_file_whatever_fails(keys):
     assert Path("out.csv").read_text() == "a,b\n" + "".join(rows)
     assert result.counters["BYTES_WRITTEN"] == Path("out.csv").stat().st_size
     assert result.counters["REDUCE_OUTPUT_RECORDS"] == 6000
+    assert "shared output file" in fast_paths(result.events)
 
 
 def test_semicolons_and_decimal_commas():

@@ -1,7 +1,5 @@
 """Fast paths begin at hundreds of records. Shrunk, their thresholds let sixty records take them."""
 
-import pkgutil
-from collections import Counter
 from contextlib import ExitStack, contextmanager
 from unittest import mock
 
@@ -23,12 +21,13 @@ LOWEST = {
     "shuffle.sorting.as_integers._COLLISIONS_IF_REPETITIVE": 0,
 }
 FAST_PATHS = {
-    "inlining": "functions.compile.inlining.Inliner.loop",
-    "sums in bulk": "functions.program.sums",
-    "unwatched values": "functions.calling.reads_values_once",
-    "word sorting": "shuffle.sorting.as_integers._push_words",
-    "coded strings": "columns.strings.Coded.compacted",
-    "bundles": "shuffle.bundling.concat_bundles",
+    "inlined mapper",
+    "inlined reducer",
+    "sums in bulk",
+    "unwatched values",
+    "word sorting",
+    "coded strings",
+    "bundles",
 }
 
 
@@ -38,21 +37,3 @@ def shrunk(level):
         for name, value in {None: {}, "low": LOW, "lowest": LOWEST}[level].items():
             patches.enter_context(mock.patch(f"localmr.{name}", value))
         yield
-
-
-@contextmanager
-def paths_taken():
-    taken = Counter()
-
-    def counting(name, function):
-        def call(*arguments, **keywords):
-            taken[name] += 1
-            return function(*arguments, **keywords)
-
-        return call
-
-    with ExitStack() as patches:
-        for name, place in FAST_PATHS.items():
-            function = pkgutil.resolve_name(f"localmr.{place}")
-            patches.enter_context(mock.patch(f"localmr.{place}", counting(name, function)))
-        yield taken

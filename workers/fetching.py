@@ -8,7 +8,6 @@ from functools import partial
 from localmr.errors import DamagedDataError
 from localmr.plan.meter import Meter
 from localmr.shuffle.block import Block
-from localmr.shuffle.bundling import records_in
 from localmr.shuffle.frames import read_columns
 from localmr.shuffle.merge import StoredRun
 from localmr.shuffle.ranges import KeyRange
@@ -39,7 +38,7 @@ class Fetcher:
             for block in self._meter.timed(
                 "fetch", read_columns(counted, segment.offset, segment.end)
             ):
-                records += records_in(block)
+                records += block.records
                 yield block
             if records != segment.records:
                 raise DamagedDataError(f"a segment has {records} of its {segment.records} records")

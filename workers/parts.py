@@ -10,7 +10,6 @@ from localmr.columns.base import Column
 from localmr.formats.objects import RowFiles
 from localmr.formats.shared_file import SharedFile
 from localmr.plan.meter import Meter
-from localmr.shuffle.ranges import KeyRange
 from localmr.storage.disk import sync
 from localmr.system.background import BackgroundCall
 from localmr.workers.assignment import Assignment
@@ -37,7 +36,7 @@ def write_part(
     rows: Iterator[Column],
     counter: str,
     meter: Meter,
-    key_range: KeyRange | None = None,
+    bytes_before: int = 0,
 ) -> None:
     stage, output = assignment.stage, assignment.stage.output
     name = output.part_name(*assignment.attempt.task)
@@ -52,7 +51,7 @@ def write_part(
     with meter.phase("write"):
         assignment.part.mkdir(exist_ok=True)
         if isinstance(output, SharedFile):
-            output.write(part, counted(), lambda: key_range.passed if key_range else 0)
+            output.write(part, counted(), bytes_before)
             written = output.bytes_in(part, assignment.attempt.task.number)
         else:
             output.write(part, counted())

@@ -29,8 +29,10 @@ def run_reduce(assignment: Assignment, connect: Connect, meter: Meter) -> Produc
         runs = fetcher.range_runs(key_range)
 
     chunks = find_groups(merge(runs, ordering, stage.limits, assignment.scratch, meter), ordering)
+    bytes_before = 0
     if key_range is not None:
-        chunks = key_range.own_groups(chunks)
+        with meter.phase("merge"):
+            bytes_before, chunks = key_range.own_groups(chunks)
     records = sum(run.segment.records for run in runs)
     if stage.needs_verifying:
         chunks = noting_heads(chunks, assignment)
@@ -40,7 +42,7 @@ def run_reduce(assignment: Assignment, connect: Connect, meter: Meter) -> Produc
     chunks = meter.timed("merge", counted(chunks, records, meter))
 
     rows = meter.timed("reduce", stage.program.reduce(chunks, meter, stage.limits))
-    write_part(assignment, rows, "REDUCE_OUTPUT_RECORDS", meter, key_range)
+    write_part(assignment, rows, "REDUCE_OUTPUT_RECORDS", meter, bytes_before)
     return Product()
 
 

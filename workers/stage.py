@@ -10,11 +10,11 @@ from typing import Any, Protocol
 from localmr.columns.base import Column
 from localmr.formats.output import OutputFormat
 from localmr.formats.splits import Split
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.plan.ordering import Ordering
 from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import GroupedBlock
-from localmr.shuffle.limits import Limits
 
 
 class Program(Protocol):

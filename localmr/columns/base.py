@@ -38,5 +38,15 @@ class Column(ABC):
     @abstractmethod
     def nbytes(self) -> int: ...
 
+    @property
+    def records(self) -> int:
+        """How many records its rows stand for. Only `Bundles` has more than one in a row."""
+        return len(self)
+
+    @property
+    def content_bytes(self) -> int:
+        """The length of its strings end to end; 0 if it holds something else."""
+        return 0
+
     def item(self, row: int) -> Any:
         return self.slice(row, row + 1).tolist()[0]

@@ -98,9 +98,12 @@ class Slot:
         self._last_layout: Layout | None = None
         self.depth = depth
         self.parts: list[Scalars | Composites] = []
+        """One for each shape seen. They are never dropped, so a tag keeps its meaning."""
         self.tag_of: dict[type | Layout, int] = {}
         self.main = 0
+        """The tag of the part that compiled loops append to. Only `finish` may change it."""
         self.odd_rows: list[int] = []
+        """Ascending: the rows that went to another part. `odd_tags` says which, row for row."""
         self.odd_tags: list[int] = []
         self.layouts_left = MAX_LAYOUTS if depth < MAX_DEPTH else 0
 

@@ -40,6 +40,14 @@ class Bundles(Column):
         return len(self.bounds) - 1
 
     @property
+    def records(self) -> int:
+        return len(self.values)
+
+    @property
+    def content_bytes(self) -> int:
+        return self.values.content_bytes
+
+    @property
     def counts(self) -> Vector:
         return self.bounds[1:] - self.bounds[:-1]
 

@@ -14,7 +14,7 @@ from localmr.columns.arrow_column import ArrowColumn, unpack_arrow
 from localmr.columns.base import Column
 from localmr.columns.bundles import Bundles
 from localmr.columns.class_tokens import class_token, find_class
-from localmr.columns.column import Mixed, Numbers, Records, constant, mix
+from localmr.columns.column import Constant, Mixed, Numbers, Records, mix
 from localmr.columns.layouts import Layout, tuple_layout
 from localmr.columns.named_tuples import find_named_tuple, is_bare_named_tuple
 from localmr.columns.rows import Fields, Row, fields_class
@@ -44,8 +44,12 @@ class _Packer:
         return [values.dtype.str, *self._span(values)]
 
     def describe(self, column: Column) -> list[Any]:
-        if isinstance(column, Numbers) and column.is_constant:
-            return [column.shape.name, self._vector(column.values[:1].copy()), len(column)]
+        if isinstance(column, Constant):
+            return [
+                column.shape.name,
+                self._vector(np.array([column.value], column.shape.dtype)),
+                len(column),
+            ]
         if isinstance(column, Numbers):
             return [column.shape.name, self._vector(column.values)]
         if isinstance(column, Coded):
@@ -86,7 +90,7 @@ class _Unpacker:
             return Strings(kind, arrow.binary_from_lengths(values, self._content[slice(*extra)]))
         if extra is None:
             return Numbers(kind, values.astype(kind.dtype))
-        return constant(kind, values[0], extra)
+        return Constant(kind, values[0], extra)
 
     def rebuild(self, description: list[Any]) -> Column:
         name, content, *rest = description

@@ -31,24 +31,13 @@ class Numbers(Column):
     def __len__(self) -> int:
         return len(self.values)
 
-    @property
-    def is_constant(self) -> bool:
-        """True if it was made by `constant`, and so takes no memory and no time to reorder."""
-        return self.values.strides == (0,) and len(self.values) > 0
-
     def take(self, rows: Vector) -> Numbers:
-        if self.is_constant and len(rows) <= len(self):
-            return self.slice(0, len(rows))
-        if self.is_constant:
-            return constant(self.shape, self.values[0], len(rows))
         return Numbers(self.shape, self.values.take(rows))
 
     def slice(self, start: int, end: int) -> Numbers:
         return Numbers(self.shape, self.values[start:end])
 
     def tolist(self) -> list[Any]:
-        if self.is_constant and self.shape is INT:
-            return [self.item(0)] * len(self)
         return self.shape.decode(self.values)
 
     def item(self, row: int) -> Any:
@@ -57,11 +46,33 @@ class Numbers(Column):
         return self.shape.decode(self.values[row : row + 1])[0]
 
     def row_bytes(self) -> int:
-        return 1 if self.is_constant else self.values.itemsize
+        return self.values.itemsize
 
     @property
     def nbytes(self) -> int:
         return len(self) * self.row_bytes()
+
+
+class Constant(Numbers):
+    """One number in every row, which takes no memory and no time to reorder."""
+
+    def __init__(self, kind: Kind, value: Any, count: int) -> None:
+        self.value = value
+        super().__init__(
+            kind, np.ndarray(count, kind.dtype, np.array([value], kind.dtype), 0, (0,))
+        )
+
+    def take(self, rows: Vector) -> Constant:
+        return Constant(self.shape, self.value, len(rows))
+
+    def slice(self, start: int, end: int) -> Constant:
+        return Constant(self.shape, self.value, len(self.values[start:end]))
+
+    def tolist(self) -> list[Any]:
+        return self.shape.decode(self.values[:1]) * len(self)
+
+    def row_bytes(self) -> int:
+        return 1
 
 
 class Records(Column):
@@ -94,6 +105,10 @@ class Records(Column):
     @property
     def nbytes(self) -> int:
         return sum(field.nbytes for field in self.fields)
+
+    @property
+    def records(self) -> int:
+        return self.fields[:2][-1].records  # Only a block's second field, its values, is bundled.
 
 
 class Mixed(Column):
@@ -150,18 +165,14 @@ def tuples(*fields: Column) -> Records:
     return Records(tuple_layout(len(fields)), fields)
 
 
-def constant(kind: Kind, value: Any, count: int) -> Numbers:
-    return Numbers(kind, np.ndarray(count, kind.dtype, np.array([value], kind.dtype), strides=(0,)))
-
-
 def integers(values: Vector) -> Numbers:
     """A constant column, if it can be."""
     uniform = len(values) and values.min() == values.max()
-    return constant(INT, values[0], len(values)) if uniform else Numbers(INT, values)
+    return Constant(INT, values[0], len(values)) if uniform else Numbers(INT, values)
 
 
 def nones(count: int) -> Numbers:
-    return constant(NONE, False, count)
+    return Constant(NONE, False, count)
 
 
 def leaf(kind: Kind, values: list[Any]) -> Column:
@@ -173,7 +184,7 @@ def leaf(kind: Kind, values: list[Any]) -> Column:
         and values[0] == values[-1]
         and values.count(values[0]) == len(values)
     ):
-        return constant(INT, kind.encode(values[:1])[0], len(values))
+        return Constant(INT, kind.encode(values[:1])[0], len(values))
     encoded = kind.encode(values)
     return Numbers(kind, encoded) if kind.dtype else Strings(kind, encoded)
 
@@ -217,10 +228,9 @@ def concat(columns: Sequence[Column]) -> Column:
         return _concat_mixed(filled)
     alike: Sequence[Any] = filled
     if isinstance(first, Numbers):
-        if first.is_constant and first.shape is not FLOAT:
-            value = first.values[0]
-            if all(column.is_constant and column.values[0] == value for column in alike):
-                return constant(first.shape, value, sum(map(len, alike)))
+        same = (isinstance(each, Constant) and each.value == first.values[0] for each in filled)
+        if first.shape is not FLOAT and all(same):
+            return Constant(first.shape, first.values[0], sum(map(len, filled)))
         return Numbers(first.shape, np.concatenate([column.values for column in alike]))
     if isinstance(first, ArrowColumn):
         return concat_arrow(alike)

@@ -29,14 +29,7 @@ class Strings(Column):
     def __len__(self) -> int:
         return len(self.array)
 
-    @property
-    def has_dictionary(self) -> bool:
-        return "dictionary" in vars(self)
-
     def take(self, rows: Vector) -> Strings:
-        if self.has_dictionary:
-            distinct, codes = self.dictionary
-            return coded(distinct, codes.take(rows))
         return Strings(self.shape, arrow.take(self.array, rows))
 
     def slice(self, start: int, end: int) -> Strings:
@@ -72,7 +65,7 @@ class Strings(Column):
     def nbytes(self) -> int:
         return self.content_bytes + 8 * len(self)
 
-    @cached_property
+    @property
     def dictionary(self) -> tuple[Strings, Vector]:
         """The distinct strings, and each row's position among them."""
         encoded = self.array.dictionary_encode()
@@ -84,7 +77,14 @@ class Coded(Strings):
 
     def __init__(self, distinct: Strings, codes: Vector) -> None:
         self.shape = distinct.shape
-        self.dictionary = self.distinct, self.codes = distinct, codes
+        self.distinct, self.codes = distinct, codes
+
+    @property
+    def dictionary(self) -> tuple[Strings, Vector]:
+        return self.distinct, self.codes
+
+    def take(self, rows: Vector) -> Strings:
+        return coded(self.distinct, self.codes.take(rows))
 
     @cached_property
     def array(self) -> pa.Array:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from localmr.errors import JobError
 from localmr.formats.splits import Source
-from localmr.storage.compression import CODEC_BY_SUFFIX as CODEC_BY_SUFFIX
-from localmr.storage.compression import decompressed
+from localmr.storage.compression import CODEC_BY_SUFFIX, decompressed
 
 
 def _fingerprint(path: Path) -> tuple[int, int, int]:

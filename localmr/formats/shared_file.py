@@ -6,7 +6,7 @@ a receipt that says which bytes they were.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +15,7 @@ from localmr.columns.base import Column
 from localmr.columns.strings import Strings
 from localmr.errors import JobError
 from localmr.formats.writers import hadoop_part_name
+from localmr.plan.context import note_fast_path
 
 
 def _span(receipt: Path) -> range:
@@ -33,19 +34,15 @@ class SharedFile:
     def part_name(self, kind: str, number: int) -> str:
         return hadoop_part_name(kind, number)
 
-    def write(
-        self, path: Path, rows: Iterator[Column], before: Callable[[], int] = lambda: 0
-    ) -> None:
-        """`before` gives the bytes of all earlier ranges, once there is a first row."""
-        start = end = 0
+    def write(self, path: Path, rows: Iterator[Column], before: int = 0) -> None:
+        """`before` is the bytes of all earlier ranges."""
+        note_fast_path("shared output file")
         with open(self.path, "r+b") as file:
-            for number, column in enumerate(rows):
+            start = file.seek(self.start + before)
+            for column in rows:
                 assert isinstance(column, Strings)
-                if not number:
-                    start = file.seek(self.start + before())
                 file.write(arrow.data_of(column.array).data)
-                end = file.tell()
-        path.write_text(f"{start} {end}")
+            path.write_text(f"{start} {file.tell()}")
 
     def bytes_in(self, part: Path, number: int) -> int:
         return len(_span(part)) + self.start * (number == 0)

@@ -14,8 +14,7 @@ from localmr.columns import arrow
 from localmr.columns.base import Column
 from localmr.formats.encodings import Encoding
 from localmr.formats.text_rows import TextRows, unencodable
-from localmr.storage.compression import SUFFIX_BY_CODEC as SUFFIX_BY_CODEC
-from localmr.storage.compression import compressed
+from localmr.storage.compression import SUFFIX_BY_CODEC, compressed
 
 
 def write_bytes(path: Path, parts: Iterable[Any], codec: str | None) -> None:

@@ -25,11 +25,11 @@ from localmr.functions.summing import can_sum, sums
 from localmr.functions.values import Values
 from localmr.keys.natural import natural_key
 from localmr.plan import context
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.shuffle.block import KEY
 from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import GroupedBlock, rejoined
-from localmr.shuffle.limits import Limits
 
 _PAIRS = (tuple, list)
 _RECORDS_WORTH_A_PROOF = 1000

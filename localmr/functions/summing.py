@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from localmr.columns.column import Numbers, Records, tuples
+from localmr.columns.column import Constant, Numbers, Records, tuples
 from localmr.columns.scalars import INT
 from localmr.shuffle.block import VALUE
 from localmr.shuffle.groups import GroupedBlock
@@ -15,7 +15,7 @@ def can_sum(chunk: GroupedBlock) -> bool:
     values = chunk.block.fields[VALUE]
     if not isinstance(values, Numbers) or values.shape is not INT:
         return False
-    numbers = values.values[:1] if values.is_constant else values.values
+    numbers = values.values[:1] if isinstance(values, Constant) else values.values
     return max(int(numbers.max()), -int(numbers.min())) * len(values) < 2**63
 
 
@@ -23,7 +23,7 @@ def sums(chunk: GroupedBlock) -> Records:
     """Of a chunk that holds whole groups."""
     values = chunk.values()
     assert isinstance(values, Numbers)
-    if values.is_constant:
+    if isinstance(values, Constant):
         totals = np.diff(chunk.starts, append=chunk.size) * values.values[0]
     else:
         totals = np.add.reduceat(values.values, chunk.starts)

@@ -14,7 +14,7 @@ from localmr.columns.codec import unpack_column
 from localmr.columns.scalars import PICKLE
 from localmr.errors import UsageError, brief
 from localmr.insight.units import plural
-from localmr.shuffle.bundling import bundles_of, pairs_in
+from localmr.shuffle.bundling import one_row_each
 from localmr.shuffle.frames import file_fetch, read_frames
 from localmr.shuffle.spill import Segment, open_spill
 
@@ -49,8 +49,7 @@ _PLAIN_PICKLES = dataclasses.replace(
 
 def _records(path: Path, segment: Segment) -> Iterator[Any]:
     for frame in read_frames(file_fetch(path), segment.offset, segment.end):
-        block: Any = unpack_column(frame.payload, inert_pickles=_PLAIN_PICKLES)
-        yield from (block if bundles_of(block) is None else pairs_in(block)).tolist()
+        yield from one_row_each(unpack_column(frame.payload, inert_pickles=_PLAIN_PICKLES)).tolist()
 
 
 def describe_spill(path: Path, limit: int | None) -> Iterator[str]:

@@ -24,7 +24,7 @@ from localmr.plan.meter import Meter
 from localmr.plan.options import Options, updated
 from localmr.plan.ordering import WHOLE_KEY, Ordering
 from localmr.runner import start_run
-from localmr.shuffle.bundling import pairs_in
+from localmr.shuffle.bundling import one_row_each
 from localmr.shuffle.frames import file_fetch, read_columns
 from localmr.shuffle.groups import GroupedBlock
 from localmr.shuffle.spill import open_spill
@@ -168,7 +168,7 @@ def _read_spills(folder: Path) -> Iterator[Spilled]:
         spill = open_spill(path)
         for partition, segment in enumerate(spill.segments()):
             for block in read_columns(file_fetch(path), segment.offset, segment.end):
-                for pair in _pairs(*pairs_in(block).fields):
+                for pair in _pairs(*one_row_each(block).fields[:2]):
                     yield Spilled(*numbers(path), None if spill.samples else partition, pair)
 
 

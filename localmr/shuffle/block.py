@@ -11,7 +11,7 @@ from localmr.columns.builders import column_of
 from localmr.columns.codec import unpack_column
 from localmr.columns.column import Records, tuples
 from localmr.columns.fields import select_field
-from localmr.columns.strings import Strings
+from localmr.columns.strings import Coded
 from localmr.errors import blaming, brief
 from localmr.keys.raw import raw_key
 from localmr.plan.ordering import ColumnFunction, Ordering, Term
@@ -43,7 +43,7 @@ def with_derived(pairs: Records, ordering: Ordering) -> Block:
     column, derived = pairs.fields[KEY], []
     keys: list[Any] = []
     distinct, codes = column, None
-    if isinstance(column, Strings) and column.has_dictionary:
+    if isinstance(column, Coded):
         distinct, codes = column.dictionary
     for function in ordering.functions:
         if isinstance(function, ColumnFunction):

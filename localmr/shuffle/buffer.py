@@ -10,14 +10,15 @@ import numpy as np
 
 from localmr.columns.arrow import Vector
 from localmr.columns.column import Records, concat_records, tuples
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.plan.ordering import WHOLE_KEY, Ordering
-from localmr.shuffle.block import KEY, Block, sort_columns, with_derived
-from localmr.shuffle.bundling import bundled, records_in
+from localmr.shuffle.block import KEY, VALUE, Block, sort_columns, with_derived
+from localmr.shuffle.bundling import bundled
 from localmr.shuffle.groups import GroupedBlock, find_groups
-from localmr.shuffle.limits import Limits, Slicer, weight
+from localmr.shuffle.limits import Slicer, weight
 from localmr.shuffle.partition import partitions_of
-from localmr.shuffle.ranges import BlockStart, content_bytes, sample_keys
+from localmr.shuffle.ranges import BlockStart, sample_keys
 from localmr.shuffle.sorting.as_integers import with_codes
 from localmr.shuffle.sorting.flattening import needs_python, order_leaves
 from localmr.shuffle.sorting.rows import Sorted, identical_starts, sort_rows
@@ -79,7 +80,8 @@ class MapBuffer:
 
     def _sorted(self, pile: _Pile) -> tuple[Block, Sorted]:
         with self._meter.phase("sort"):
-            block = pile.take_all()
+            keys, values, *derived = pile.take_all().fields
+            block = tuples(with_codes(keys), values, *map(with_codes, derived))
             self._note_slow_keys(block)
             columns = sort_columns(block, self._ordering, self._ordering.sort)
             return block, sort_rows(columns, ties=self._combine is not None)
@@ -171,7 +173,8 @@ class MapBuffer:
             for taken in self._segment_blocks(slicer.blocks(rows)) if len(rows) else ():
                 if partitions is None:
                     block_starts.append(BlockStart(writer.position, records, content))
-                    records, content = records + records_in(taken), content + content_bytes(taken)
+                    records += taken.records
+                    content += taken.fields[VALUE].content_bytes
                 yield taken, weight(taken, self._ordering)
 
         with open(self._folder / f"spill-{len(self._spills)}.msgpack", "wb") as file:

@@ -15,7 +15,8 @@ from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.bundles import BYTES_PER_MEMBER, Bundles, concat_bundles
 from localmr.columns.column import Records, concat, concat_records, tuples
-from localmr.columns.strings import Strings
+from localmr.columns.strings import Coded
+from localmr.plan.context import note_fast_path
 from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import KEY, VALUE, Block, sort_columns
 from localmr.shuffle.groups import GroupedBlock
@@ -26,21 +27,16 @@ from localmr.shuffle.sorting.rows import Sorted, identical_starts, tells_copies_
 _LEAST_MEAN_BUNDLE = 6
 
 
-def bundles_of(block: Column) -> Bundles | None:
+def _bundles_of(block: Column) -> Bundles | None:
     values = block.fields[VALUE] if isinstance(block, Records) and block.fields[1:] else None
     return values if isinstance(values, Bundles) else None
-
-
-def records_in(block: Column) -> int:
-    bundles = bundles_of(block)
-    return len(block if bundles is None else bundles.values)
 
 
 def _heaviest_row(column: Column) -> int:
     if isinstance(column, Records):
         return sum(map(_heaviest_row, column.fields))
-    if isinstance(column, Strings) and column.has_dictionary:
-        column = column.dictionary[0]
+    if isinstance(column, Coded):
+        column = column.distinct
     return int(np.max(column.row_bytes()))
 
 
@@ -59,13 +55,14 @@ def bundled(block: Block, rows: Sorted, ordering: Ordering, capacity: int) -> Bl
     heads = np.flatnonzero(starts)
     if len(heads) > most:
         return None
+    note_fast_path("bundles")
     firsts = rows.order.take(heads)
     keys, *derived = (column.take(firsts) for column in (keys, *derived))
     return tuples(keys, Bundles(values, np.append(heads, len(block)), rows.order), *derived)
 
 
 def concat_blocks(blocks: Sequence[Block]) -> Block:
-    if all(bundles_of(block) is None for block in blocks):
+    if all(_bundles_of(block) is None for block in blocks):
         return concat_records(blocks)
     keys, values, *derived = zip(*(block.fields for block in blocks), strict=True)
     return tuples(concat(keys), concat_bundles(values), *map(concat, derived))
@@ -82,7 +79,7 @@ class _BundledChunk(GroupedBlock):
     def size(self) -> int:
         return len(self._bundles.values)
 
-    def _rows_at(self, positions: Any) -> Any:
+    def rows_at(self, positions: Any) -> Any:
         return self._bundles.bounds.searchsorted(positions, "right") - 1
 
     def keys(self) -> Column:
@@ -94,7 +91,7 @@ class _BundledChunk(GroupedBlock):
 
 
 def _opened(block: Block, starts: Vector) -> GroupedBlock:
-    bundles = bundles_of(block)
+    bundles = _bundles_of(block)
     if bundles is None:
         return GroupedBlock(block, starts)
     return _BundledChunk(block, bundles.bounds.take(starts))
@@ -103,7 +100,7 @@ def _opened(block: Block, starts: Vector) -> GroupedBlock:
 def unbundled(chunks: Iterator[GroupedBlock], capacity: int) -> Iterator[GroupedBlock]:
     """Chunks of records, whose repeated keys come to about `capacity` bytes at most."""
     for block, starts, _ in chunks:
-        bundles, ends = bundles_of(block), [len(block)]
+        bundles, ends = _bundles_of(block), [len(block)]
         if bundles is not None:
             shares = np.cumsum(bundles.counts * block.fields[KEY].row_bytes()) // capacity
             ends[:0] = (np.flatnonzero(np.diff(shares)) + 1).tolist()
@@ -112,7 +109,14 @@ def unbundled(chunks: Iterator[GroupedBlock], capacity: int) -> Iterator[Grouped
             yield _opened(block if len(ends) == 1 else block.slice(start, end), inside - start)
 
 
-def pairs_in(block: Block) -> Records:
-    """The key and value of each record."""
+def rows_holding(block: Block, order: Vector, positions: Vector) -> Vector:
+    """The rows with the records at these positions of the sort order."""
+    return _opened(block, order[:0]).rows_at(positions) if _bundles_of(block) else order[positions]
+
+
+def one_row_each(block: Any) -> Any:
+    """A column with a row for each record: of a bundled block, its keys and values."""
+    if _bundles_of(block) is None:
+        return block
     chunk = _opened(block, np.empty(0, np.int64))
     return tuples(chunk.keys(), chunk.values())

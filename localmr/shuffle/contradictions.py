@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from localmr.columns.column import Numbers, concat_records, constant, tuples
+from localmr.columns.column import Constant, Numbers, concat_records, tuples
 from localmr.columns.scalars import INT
 from localmr.errors import JobError, brief
 from localmr.keys.natural import Comparator
@@ -33,7 +33,7 @@ _SAMPLE_BYTES = 4 << 20
 
 def group_heads(chunk: GroupedBlock, partition: int) -> Block:
     heads = without_values(chunk.block).take(chunk.starts).fields
-    return tuples(heads[KEY], constant(INT, partition, len(chunk.starts)), *heads[FIRST_DERIVED:])
+    return tuples(heads[KEY], Constant(INT, partition, len(chunk.starts)), *heads[FIRST_DERIVED:])
 
 
 def _affordable_calls(records: int) -> int:

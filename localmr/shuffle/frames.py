@@ -14,7 +14,6 @@ import xxhash
 from localmr.columns.base import Column
 from localmr.columns.codec import packed_pieces, unpack_column
 from localmr.errors import DamagedDataError
-from localmr.shuffle.bundling import records_in
 
 Fetch = Callable[[int, int], Any]
 """Gives the bytes at (offset, count) of one file; fewer if the file ends first."""
@@ -45,7 +44,7 @@ def column_frame(column: Column, compress: bool = False) -> list[Any]:
     pieces, uncompressed = packed_pieces(column), 0
     if compress:
         pieces, uncompressed = [pa.compress(b"".join(pieces), "zstd")], sum(map(len, pieces))
-    return [frame_header(pieces, records_in(column), uncompressed), *pieces]
+    return [frame_header(pieces, column.records, uncompressed), *pieces]
 
 
 def payload_size(header: Any) -> int:

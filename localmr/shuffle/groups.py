@@ -27,14 +27,14 @@ class GroupedBlock(NamedTuple):
     def size(self) -> int:
         return len(self.block if self.rows is None else self.rows)
 
-    def _rows_at(self, positions: Any) -> Any:
+    def rows_at(self, positions: Any) -> Any:
         return positions if self.rows is None else self.rows[positions]
 
     def keys_at(self, positions: Vector) -> Column:
-        return self.block.fields[KEY].take(self._rows_at(positions))
+        return self.block.fields[KEY].take(self.rows_at(positions))
 
     def key(self, position: int) -> Any:
-        return self.block.fields[KEY].item(self._rows_at(position))
+        return self.block.fields[KEY].item(self.rows_at(position))
 
     def _column(self, field: int) -> Column:
         column = self.block.fields[field]

@@ -9,7 +9,6 @@ import numpy as np
 
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.plan.memory import Limits as Limits
 from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import Block, sort_columns
 from localmr.shuffle.sorting.flattening import needs_python, order_leaves

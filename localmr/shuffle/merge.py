@@ -11,12 +11,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
 from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import Block, Run, sort_columns
-from localmr.shuffle.bundling import concat_blocks, records_in
+from localmr.shuffle.bundling import concat_blocks
 from localmr.shuffle.frames import file_fetch, read_columns
-from localmr.shuffle.limits import Limits, Slicer, weight
+from localmr.shuffle.limits import Slicer, weight
 from localmr.shuffle.search import SortedBlock
 from localmr.shuffle.sorting.rows import sort_rows
 from localmr.shuffle.spill import Segment, SpillWriter
@@ -43,7 +44,7 @@ class _Cursor:
     def load(self) -> None:
         rows = SortedBlock(next(self._blocks), self._ordering)
         self.held.append(rows)
-        self.unread -= records_in(rows.block)
+        self.unread -= rows.block.records
         self.last_key = rows.key(len(rows.block) - 1)
 
     def __lt__(self, other: _Cursor) -> bool:
@@ -134,7 +135,7 @@ def merge(
         def read() -> Iterator[Block]:
             unread = segment.records
             for block in read_columns(file_fetch(path), segment.offset, segment.end):
-                unread -= records_in(block)
+                unread -= block.records
                 if not unread:
                     path.unlink()
                 yield block

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,9 @@ import numpy as np
 from localmr.columns.arrow import Vector
 from localmr.columns.column import Numbers, Records, concat_records, tuples
 from localmr.columns.scalars import INT
-from localmr.columns.strings import Strings
 from localmr.plan.ordering import Ordering
 from localmr.shuffle.block import FIRST_DERIVED, KEY, VALUE, Block, sort_columns
-from localmr.shuffle.bundling import bundles_of, records_in
+from localmr.shuffle.bundling import rows_holding
 from localmr.shuffle.groups import GroupedBlock, group_changes
 from localmr.shuffle.search import SortedBlock, SortKey
 from localmr.shuffle.sorting.rows import sort_rows
@@ -33,14 +33,7 @@ class BlockStart(NamedTuple):
     offset: int
     records: int
     content: int
-    """Like `records`, of the spill's earlier blocks: their `content_bytes`."""
-
-
-def content_bytes(block: Block) -> int:
-    """The length of its values end to end, if they are strings."""
-    bundles = bundles_of(block)
-    values = block.fields[VALUE] if bundles is None else bundles.values
-    return values.content_bytes if isinstance(values, Strings) else 0
+    """Like `records`, of the spill's earlier blocks: their values' `content_bytes`."""
 
 
 def sample_keys(block: Block, order: Vector, starts: list[BlockStart], reduces: int) -> Block:
@@ -50,14 +43,13 @@ def sample_keys(block: Block, order: Vector, starts: list[BlockStart], reduces: 
     """
     kept = [block.fields[KEY], *block.fields[FIRST_DERIVED:]]
     affordable = _SAMPLE_BYTES * len(block) // sum(column.nbytes for column in kept)
-    count = max(1, min(records_in(block), affordable, max(256, 32 * reduces)))
-    ends = np.arange(1, count + 1) * records_in(block) // count
+    count = max(1, min(block.records, affordable, max(256, 32 * reduces)))
+    ends = np.arange(1, count + 1) * block.records // count
     places = np.array(starts).T
     holders = np.searchsorted(places[1], ends - 1, side="right") - 1
     fields = np.diff(ends, prepend=0), *places[:, holders]
     values = tuples(*(Numbers(INT, field) for field in fields))
-    bundles = bundles_of(block)
-    rows = order[ends - 1] if bundles is None else np.searchsorted(bundles.bounds, ends) - 1
+    rows = rows_holding(block, order, ends - 1)
     keys, *derived = (column.take(rows) for column in kept)
     return tuples(keys, values, *derived)
 
@@ -95,8 +87,7 @@ class KeyRange:
     def __init__(self, cuts: Block, ordering: Ordering, partition: int) -> None:
         keys = SortedBlock(cuts, ordering)
         self._ordering = ordering
-        self.passed = 0
-        """The `content_bytes` left out before the range so far: all, once it has begun."""
+        self._passed = 0
         self._low: SortKey | None = keys.key(partition - 1) if partition else None
         self._high: SortKey | None = keys.key(partition) if partition < len(cuts) else None
 
@@ -114,7 +105,7 @@ class KeyRange:
         before = 0 if self._low is None else keys.search(self._low, after_ties=True)
         offsets = [segment.offset, *_sample_values(sample, _BLOCK_OFFSET).tolist(), segment.end]
         rows = [0, *_sample_values(sample, _BLOCK_ROW).tolist(), segment.records]
-        self.passed += int(_sample_values(sample, _BLOCK_CONTENT)[before - 1]) if before else 0
+        self._passed += int(_sample_values(sample, _BLOCK_CONTENT)[before - 1]) if before else 0
         last_needed = offsets[max(before, self._first_sample_beyond(sample)) + 1]
         after = min(bisect_right(offsets, last_needed), len(offsets) - 1)
         return segment._replace(
@@ -123,8 +114,13 @@ class KeyRange:
             records=rows[after] - rows[before],
         )
 
-    def own_groups(self, chunks: Iterator[GroupedBlock]) -> Iterator[GroupedBlock]:
-        """The whole groups that begin in this range."""
+    def own_groups(self, chunks: Iterator[GroupedBlock]) -> tuple[int, Iterator[GroupedBlock]]:
+        """The `content_bytes` of all values before this range, and the groups that begin in it."""
+        owned = self._owned(chunks)
+        first = list(islice(owned, 1))
+        return self._passed, chain(iter(first), owned)
+
+    def _owned(self, chunks: Iterator[GroupedBlock]) -> Iterator[GroupedBlock]:
         low = self._low
         for block, starts, _ in chunks:
             keys = SortedBlock(block, self._ordering)
@@ -136,10 +132,10 @@ class KeyRange:
                 if not len(starts) or starts[0] >= beyond:
                     if beyond < size:
                         return
-                    self.passed += content_bytes(block)
+                    self._passed += block.fields[VALUE].content_bytes
                     continue
                 begin, low = int(starts[0]), None
-                self.passed += content_bytes(block.slice(0, begin))
+                self._passed += block.fields[VALUE].slice(0, begin).content_bytes
             end = int(starts[starts >= beyond].min(initial=size))
             if end > begin:
                 yield GroupedBlock(block.slice(begin, end), starts[starts < end] - begin)

@@ -14,7 +14,6 @@ import numpy as np
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.errors import DamagedDataError
-from localmr.shuffle.bundling import records_in
 from localmr.shuffle.frames import column_frame, file_fetch, frame_header, read_frames
 
 MAGIC = msgpack.packb(["localmr-spill", 2])
@@ -62,7 +61,7 @@ class SpillWriter:
         offset, records, heaviest = self.position, 0, 0
         for block, weight in weighed_blocks:
             self.position += sum(map(self._file.write, column_frame(block, self._compress)))
-            records += records_in(block)
+            records += block.records
             heaviest = max(heaviest, weight)
         return Segment(offset, self.position - offset, records, heaviest)
 

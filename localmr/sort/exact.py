@@ -1,8 +1,8 @@
-"""Decimals in exact order: by the nearest float, and then by the rest that it leaves out.
+"""Decimals in exact order, as two keys: the nearest float, then the rest that it leaves out.
 
-A float of usual size stands for its first 15 digits, so a number with no more has no rest. The rest
-is counted in ten-millionths of the 15th digit, so up to 22 digits it is an integer. Any other float
-stands for its exact value.
+A float tells apart numbers of up to 15 digits, so their rest is 0. Otherwise the rest is the number
+less its first 15 digits, in ten-millionths of the 15th, which up to 22 digits is an integer. For a
+huge or tiny number, it is the number less the float.
 """
 
 from __future__ import annotations

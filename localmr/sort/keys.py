@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from localmr.columns import arrow
 from localmr.columns.base import Column
-from localmr.columns.column import Mixed, Numbers, constant, interleave
+from localmr.columns.column import Constant, Mixed, Numbers, interleave
 from localmr.columns.rows import loose_name
 from localmr.columns.scalars import BOOL, BYTES, TEXT
 from localmr.columns.strings import Strings
@@ -118,7 +118,7 @@ class Key:
 
     def _text(self, cells: pa.Array) -> list[Column]:
         blank = blank_cells(cells)
-        last = constant(BOOL, False, len(cells))
+        last: Column = Constant(BOOL, False, len(cells))
         if blank.any():
             last, cells = Numbers(BOOL, blank), _emptied(cells, blank)
         written = Strings(TEXT, case_folded(cells) if self.request.nocase else cells)
@@ -128,7 +128,7 @@ class Key:
 
     def columns(self, cells: pa.Array) -> list[Column]:
         """A null sorts as an empty cell does, but is another group."""
-        nulls = constant(BOOL, False, len(cells))
+        nulls: Column = Constant(BOOL, False, len(cells))
         if cells.null_count:
             nulls = Numbers(BOOL, arrow.to_numpy(cells.is_null(), np.bool_))
         return self._of_text(without_nulls(cells)) + [nulls] * self.as_written

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.columns.column import Numbers, constant, integers, mix
+from localmr.columns.column import Constant, Numbers, integers, mix
 from localmr.columns.scalars import FLOAT, INT
 from localmr.sort.exact import EXACT, FAITHFUL_DIGITS, exact_key, rests_of
 
@@ -116,7 +116,7 @@ def plain_key(array: pa.Array, style: NumberStyle, descending: bool) -> list[Col
     if data.max(initial=0) > ord("9") and ((data > ord("9")) & (data | 32 != ord("e"))).any():
         return None
     cells, sign = array.view(pa.large_string()), -1 if descending else 1
-    rest: Column = constant(INT, 0, len(cells))
+    rest: Column = Constant(INT, 0, len(cells))
     is_whole = not (data == ord(".")).any() and lengths.max() <= 19
     if is_whole and (whole := _cast(cells, np.int64)) is not None:
         if lengths.max() <= FAITHFUL_DIGITS:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.columns.column import constant, integers, mix, nones
+from localmr.columns.column import Constant, integers, mix, nones
 from localmr.columns.scalars import INT, TEXT
 from localmr.columns.strings import Strings
 from localmr.formats.missing import blank_cells, missing_cells
@@ -51,7 +51,7 @@ def spelling_key(cells: pa.Array, values: Vector, point: str, bare: bool) -> lis
     usual = matching(arrow.take(cells, rows), _USUAL.replace(r"\.", f"[{point}]"))
     rows = rows[~usual | np.isnan(values[rows])]
     if not len(rows):
-        return [constant(INT, 0, count), nones(count)]
+        return [Constant(INT, 0, count), nones(count)]
     unusual = arrow.take(cells, rows)
     padded, blank = matching(unusual, r"0\d+") & ~np.isnan(values[rows]), blank_cells(unusual)
     ranks, has_text = np.zeros(count, np.int64), np.zeros(count, np.uint8)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.columns.column import Numbers, Records, constant, nones, tuples
+from localmr.columns.column import Constant, Numbers, Records, nones, tuples
 from localmr.columns.scalars import BYTES, INT
 from localmr.columns.strings import Strings
 from localmr.plan.ordering import ColumnComparator
@@ -104,7 +104,7 @@ def number_column(slices: Slices) -> Column:
     data, offsets = arrow.data_of(slices.array), arrow.offsets_of(slices.array)
     starts, ends = offsets[:-1], offsets[1:]
     if (whole := _canonical_integers(slices)) is not None:
-        plain, zero = (constant(INT, value, len(whole)) for value in (_PLAIN, 0))
+        plain, zero = (Constant(INT, value, len(whole)) for value in (_PLAIN, 0))
         return tuples(plain, Numbers(INT, whole), zero, zero, nones(len(whole)))
     negative = (slices.first_bytes == _MINUS) & (ends > starts)
     others = np.flatnonzero((data - np.uint8(_ZERO)) > 9)
@@ -143,7 +143,7 @@ class NumberOrder(ColumnComparator):
         forms, whole, fraction = column.fields[:3]
         assert isinstance(forms, Numbers)
         seen = np.bincount(
-            forms.values[:1] if forms.is_constant else forms.values, minlength=_ODD + 1
+            forms.values[:1] if isinstance(forms, Constant) else forms.values, minlength=_ODD + 1
         )
         # 007 is below 7, yet both equal 7.0, which no order of columns can express.
         if seen[_ODD] or (seen[_PADDED] and seen[_DECIMAL]):

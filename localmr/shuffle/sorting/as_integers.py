@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.columns.column import Numbers, Records
+from localmr.columns.column import Constant, Numbers, Records
 from localmr.columns.scalars import FLOAT
 from localmr.columns.strings import Coded, Strings
+from localmr.plan.context import note_fast_path
 from localmr.shuffle.sorting.word_sort import WordSorter
 
 _SAMPLE = np.frombuffer(random.Random(0).randbytes(4 * 2048), np.uint32).astype(np.int64)
@@ -25,7 +26,7 @@ _PREFIX_WORTH_SKIPPING = 4
 def is_repetitive(column: Strings) -> bool:
     """Does the average string come up several times? Judged by the collisions in a sample."""
     count = len(column)
-    if column.has_dictionary:
+    if isinstance(column, Coded):
         return True
     if count < _SMALL:
         return False
@@ -39,6 +40,7 @@ def with_codes(column: Column, always: bool = False) -> Column:
     if isinstance(column, Records):
         return Records(column.shape, [with_codes(field, always) for field in column.fields])
     if type(column) is Strings and (always or is_repetitive(column)):
+        note_fast_path("coded strings")
         return Coded(*column.dictionary)
     return column
 
@@ -92,6 +94,7 @@ def _push_words(sorter: WordSorter, column: Strings, descending: bool) -> None:
     data = arrow.data_of(column.array)
     offsets = arrow.offsets_of(column.array)
     offsets = offsets - offsets[0] if offsets[0] else offsets
+    note_fast_path("word sorting")
     skipped = _shared_prefix(column)
     for _ in range(_MAX_WORDS):
         starts, ends = sorter.of_tied(offsets[:-1]) + skipped, sorter.of_tied(offsets[1:])
@@ -118,7 +121,7 @@ def push_column(sorter: WordSorter, column: Column, descending: bool = False) ->
     if sorter.done:
         return
     if isinstance(column, Numbers):
-        if column.is_constant:
+        if isinstance(column, Constant):
             return
         values = sorter.of_tied(column.values)
         if values.dtype == np.bool_:

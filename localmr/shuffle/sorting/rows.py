@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.columns.column import Numbers
+from localmr.columns.column import Constant, Numbers
 from localmr.columns.scalars import FLOAT, INT
 from localmr.columns.strings import Coded, Strings
 from localmr.keys.natural import Comparator, registered_comparator
@@ -107,7 +107,7 @@ def _bits_change(leaves: Iterable[Column], count: int) -> Vector:
             changes |= leaf.codes[1:] != leaf.codes[:-1]
         elif isinstance(leaf, Strings):
             changes |= arrow.to_numpy(pc.not_equal(leaf.array[1:], leaf.array[:-1]), np.bool_)
-        elif isinstance(leaf, Numbers) and not leaf.is_constant:
+        elif isinstance(leaf, Numbers) and not isinstance(leaf, Constant):
             values = float_digits(leaf.values) if leaf.shape is FLOAT else leaf.values
             changes |= values[1:] != values[:-1]
     return changes

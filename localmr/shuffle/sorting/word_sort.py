@@ -28,10 +28,15 @@ class WordSorter:
         self.tied: Vector | None = None
         """The rows that still tie, in their present order. None before the first pass."""
         self._places: Vector | None = None
+        """Where in `order` those rows stand. Only these places change in a later pass."""
         self._count = count if count > 1 else 0
+        """How many rows still tie: the length of `tied`, `_places` and `_words`."""
         self._words: Vector | None = None
+        """For each tied row, the number of its tie group and then the digits pushed since."""
         self._room = 64 - self._position_bits
+        """The bits of a word that are still free, once those of the position are set aside."""
         self._pending = False
+        """Do the words hold digits that `order` does not yet follow?"""
 
     @property
     def done(self) -> bool:
