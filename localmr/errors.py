@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import FrameType
+from types import FrameType, TracebackType
 from typing import ParamSpec, TypeVar
 
 P = ParamSpec("P")
@@ -58,12 +58,16 @@ def is_engine_frame(frame: FrameType) -> bool:
     return module.startswith("localmr.") and not module.startswith("localmr.examples")
 
 
-def user_traceback(error: BaseException) -> str:
+def user_frames(error: BaseException) -> TracebackType | None:
     """The traceback from the first frame that is not localmr's."""
     frames = error.__traceback__
     while frames is not None and is_engine_frame(frames.tb_frame):
         frames = frames.tb_next
-    return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
+    return frames
+
+
+def user_traceback(error: BaseException) -> str:
+    return "".join(traceback.format_exception(type(error), error, user_frames(error))).rstrip()
 
 
 def user_code_error(role: str, where: str, error: BaseException) -> UserCodeError:

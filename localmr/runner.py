@@ -102,18 +102,15 @@ class Runner:
         self._manifest = {
             str(part.relative_to(folders.parts)): part.stat().st_size for part in parts
         }
-        self._put_away(folders.spills, number, last)
+        self._put_away(folders.spills, number)
         counters = _in_order(counters, reduces)
         self.history.record("stage_ended", stage=number, counters=counters)
         self.counters.update(counters)
         return parts
 
-    def _put_away(self, spills: Path, stage: int, last: bool) -> None:
+    def _put_away(self, spills: Path, stage: int) -> None:
         if not self.options.keep_spills:
-            if last:
-                self.workspace.discard(spills)
-            else:
-                shutil.rmtree(spills, ignore_errors=True)
+            shutil.rmtree(spills, ignore_errors=True)
             return
         if self.kept_spills is None:
             beside = self.workspace.path.parent

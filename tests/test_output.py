@@ -153,7 +153,7 @@ def test_a_large_part_from_a_thread_that_outlives_the_main_one():
     assert Path("out/part-r-00000").stat().st_size > 20_000_000
 
 
-def test_a_sync_that_fails_in_the_background_fails_the_job(monkeypatch):
+def test_a_sync_that_fails_fails_the_job(monkeypatch):
     def failing_once(descriptor, calls=count()):  # noqa: B008
         if not next(calls):
             raise OSError(errno.EIO, "Input/output error")

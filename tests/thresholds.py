@@ -9,7 +9,6 @@ LOW = {
     "columns.scalars._LONG_TEXT": 1,
     "functions.group_calls._GROUPS_WORTH_A_PROOF": 1,
     "functions.group_calls._ROWS_PER_LOOKUP": 2,
-    "functions.program._RECORDS_WORTH_A_PROOF": 2,
     "functions.program._SMALL_INPUT": 1,
     "shuffle.bundling._LEAST_MEAN_BUNDLE": 2,
     "shuffle.sorting.as_integers._SMALL": 2,

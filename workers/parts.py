@@ -3,32 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import partial
-from pathlib import Path
 
 from localmr.columns.base import Column
 from localmr.formats.objects import RowFiles
 from localmr.formats.shared_file import SharedFile
 from localmr.plan.meter import Meter
 from localmr.storage.disk import sync
-from localmr.system.background import BackgroundCall
 from localmr.workers.assignment import Assignment
-
-_SYNC_EVERY = 8 << 20
-
-
-def _syncing(rows: Iterator[Column], path: Path) -> Iterator[Column]:
-    """Lets the disk work while a file is written, so that the last sync finds little to do."""
-    unsynced = 0
-    syncs: list[BackgroundCall] = []
-    for column in rows:
-        yield column
-        unsynced += column.nbytes
-        if unsynced > _SYNC_EVERY and not (syncs and syncs[-1].is_alive()) and path.exists():
-            syncs.append(BackgroundCall(partial(sync, path)))
-            unsynced = 0
-    for call in syncs:
-        call.finish()  # A failed write is reported to one sync only.
 
 
 def write_part(
@@ -44,7 +25,7 @@ def write_part(
     path = output.path if isinstance(output, SharedFile) else part
 
     def counted() -> Iterator[Column]:
-        for column in _syncing(rows, path) if stage.durable else rows:
+        for column in rows:
             meter.counters[counter] += len(column)
             yield column
 

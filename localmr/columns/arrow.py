@@ -98,10 +98,7 @@ def take(array: pa.Array, rows: Vector) -> pa.Array:
 
 
 def spelled(integers: Vector) -> pa.Array:
-    """In decimal. Within a narrow range, each number is spelled only once."""
-    low, high = (int(integers.min()), int(integers.max())) if len(integers) else (0, 0)
-    if 2 * (high - low + 1) < len(integers):
-        return take(spelled(np.arange(high - low + 1) + low), integers - low)
+    """In decimal."""
     return pc.cast(from_numpy(integers), pa.large_string()).view(BINARY)
 
 

@@ -12,7 +12,6 @@ from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
 from localmr.columns.column import concat
-from localmr.columns.strings import Strings
 
 BYTES_PER_MEMBER = 16
 """What moving one value of a bundle takes, beside the value."""
@@ -54,27 +53,9 @@ class Bundles(Column):
     def take(self, rows: Vector) -> Bundles:
         starts = self.bounds.take(rows)
         counts = self.bounds[1:].take(rows) - starts
-        members, values = stretches(starts, counts), self.values
-        if self._order is not None:
-            values = values.take(self._order.take(members))
-        elif type(values) is Strings:
-            values = self._whole_stretches(values, rows, counts, members)
-        else:
-            values = values.take(members)
-        return Bundles(values, arrow.bounds_of(counts))
-
-    def _whole_stretches(
-        self, strings: Strings, rows: Vector, counts: Vector, members: Vector
-    ) -> Strings:
-        """One copy for each bundle, not for each string."""
-        offsets = arrow.offsets_of(strings.array)
-        edges = offsets.take(self.bounds)
-        taken = arrow.take(arrow.binary_array(edges, strings.array.buffers()[2] or b""), rows)
-        new_edges = arrow.offsets_of(taken)
-        moved = np.full(len(members) + 1, new_edges[-1])
-        shifts = np.repeat(new_edges[:-1] - edges.take(rows), counts)
-        np.add(offsets.take(members), shifts, out=moved[:-1])
-        return Strings(strings.shape, arrow.binary_array(moved, arrow.data_of(taken)))
+        members = stretches(starts, counts)
+        members = members if self._order is None else self._order.take(members)
+        return Bundles(self.values.take(members), arrow.bounds_of(counts))
 
     def slice(self, start: int, end: int) -> Bundles:
         bounds = self.bounds[start : end + 1]

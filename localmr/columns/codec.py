@@ -45,11 +45,8 @@ class _Packer:
 
     def describe(self, column: Column) -> list[Any]:
         if isinstance(column, Constant):
-            return [
-                column.shape.name,
-                self._vector(np.array([column.value], column.shape.dtype)),
-                len(column),
-            ]
+            value = np.array([column.value], column.shape.dtype)
+            return [column.shape.name, self._vector(value), len(column)]
         if isinstance(column, Numbers):
             return [column.shape.name, self._vector(column.values)]
         if isinstance(column, Coded):

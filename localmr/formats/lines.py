@@ -127,6 +127,16 @@ class Excerpt(Chunk):
         return super().line_of(self.rows[row])
 
 
+def after_lines(chunks: Iterator[Chunk], count: int, skipped: list[bytes]) -> Iterator[Chunk]:
+    for chunk in chunks:
+        if count:
+            lines = chunk.data.splitlines(keepends=True)[:count]
+            skipped += lines
+            chunk, count = chunk.after(sum(map(len, lines))), count - len(lines)
+        if chunk.data:
+            yield chunk
+
+
 def _without_comments(chunk: Chunk, mark: bytes) -> Chunk:
     data = chunk.data
     if not (data.startswith(mark) or b"\n" + mark in data or b"\r" + mark in data):
@@ -248,13 +258,8 @@ class TextSource(FileSource):
         self, start: int, end: int, step: int = CHUNK_BYTES, *, comments: bool = False
     ) -> Iterator[Chunk]:
         """`chunks` without the lines that `skip_lines` and, unless `comments`, `comment` name."""
-        skip = self._left_to_skip(start)
         mark = b"" if comments else (self.reading.comment or "").encode()
-        for chunk in self.chunks(start, end, step):
-            if skip:
-                skipped = chunk.data.splitlines(keepends=True)[:skip]
-                skip -= len(skipped)
-                chunk = chunk.after(sum(map(len, skipped)))
+        for chunk in after_lines(self.chunks(start, end, step), self._left_to_skip(start), []):
             chunk = _without_comments(chunk, mark) if mark else chunk
             if chunk.data:
                 yield chunk

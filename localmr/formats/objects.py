@@ -14,6 +14,7 @@ from localmr.columns.base import Column
 from localmr.errors import brief
 from localmr.formats.batch_rows import MAX_BATCH_ROWS, rows_that_fit, string_leaves
 from localmr.formats.options import Reading
+from localmr.formats.output import OutputFormat
 from localmr.formats.splits import Batch, Source, rows_of_tables
 from localmr.shuffle.frames import HEADER_SIZE, file_fetch, payload_size, read_columns
 from localmr.shuffle.spill import SpillWriter, open_spill
@@ -116,10 +117,8 @@ class RowFileSource(Source):
         return f"on item {number} of {self.name}: {brief(column.item(row))}"
 
 
-class RowFiles:
+class RowFiles(OutputFormat):
     """The output format of every stage but the last, and of `collect`."""
-
-    concatenates = False
 
     def part_name(self, kind: str, number: int) -> str:
         return f"rows-{number:05d}.msgpack"
@@ -128,9 +127,6 @@ class RowFiles:
         with open(path, "wb") as file:
             writer = SpillWriter(file)
             writer.finish([writer.write_segment((column, 0) for column in rows if len(column))])
-
-    def reconcile(self, parts: Sequence[Path]) -> None:
-        pass
 
 
 def read_rows(parts: Iterable[Path]) -> Iterator[Column]:

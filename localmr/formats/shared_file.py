@@ -14,7 +14,7 @@ from localmr.columns import arrow
 from localmr.columns.base import Column
 from localmr.columns.strings import Strings
 from localmr.errors import JobError
-from localmr.formats.writers import hadoop_part_name
+from localmr.formats.output import OutputFormat
 from localmr.plan.context import note_fast_path
 
 
@@ -23,16 +23,12 @@ def _span(receipt: Path) -> range:
 
 
 @dataclass(frozen=True)
-class SharedFile:
+class SharedFile(OutputFormat):
     """For rows of bytes with their own line ends. With several ranges, every value is a row."""
 
     path: Path
     start: int
     """The file exists, with this many bytes of header."""
-    concatenates = False
-
-    def part_name(self, kind: str, number: int) -> str:
-        return hadoop_part_name(kind, number)
 
     def write(self, path: Path, rows: Iterator[Column], before: int = 0) -> None:
         """`before` is the bytes of all earlier ranges."""

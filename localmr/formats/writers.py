@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import pyarrow as pa
 from localmr.columns import arrow
 from localmr.columns.base import Column
 from localmr.formats.encodings import Encoding
+from localmr.formats.output import OutputFormat
 from localmr.formats.text_rows import TextRows, unencodable
 from localmr.storage.compression import SUFFIX_BY_CODEC, compressed
 
@@ -22,12 +23,8 @@ def write_bytes(path: Path, parts: Iterable[Any], codec: str | None) -> None:
         file.writelines(compressed(parts, codec) if codec else parts)
 
 
-def hadoop_part_name(kind: str, number: int) -> str:
-    return f"part-{kind[0]}-{number:05d}"
-
-
 @dataclass(frozen=True)
-class TextOutput:
+class TextOutput(OutputFormat):
     encoding: Encoding
     compression: str | None = None
 
@@ -36,7 +33,7 @@ class TextOutput:
         return self.encoding.extends_ascii
 
     def part_name(self, kind: str, number: int) -> str:
-        return hadoop_part_name(kind, number) + SUFFIX_BY_CODEC.get(self.compression, "")
+        return super().part_name(kind, number) + SUFFIX_BY_CODEC.get(self.compression, "")
 
     def lines(self, rows: Iterator[Column], text: TextRows) -> Iterator[pa.Array]:
         return map(text.lines, rows)
@@ -46,9 +43,6 @@ class TextOutput:
         text = TextRows(self.encoding if direct else Encoding("utf-8", "surrogatepass"))
         parts = _joined(self.lines(rows, text))
         write_bytes(path, parts if direct else transcoded(parts, self.encoding), self.compression)
-
-    def reconcile(self, parts: Sequence[Path]) -> None:
-        pass
 
 
 def _joined(batches: Iterator[pa.Array]) -> Iterator[Any]:

@@ -117,10 +117,6 @@ class Calls:
         definition = loop_safe_definition(function, len(bound), 1 + self.takes_tuples)
         return Inliner(function, definition, bound) if definition else None
 
-    @property
-    def yields_first_input(self) -> bool:
-        return self._inliner is not None and self._inliner.yields_first_input
-
     def inlined(self, writer: StoreWriter) -> InlinedLoop | None:
         if self._inliner is None:
             return None

@@ -13,7 +13,6 @@ from typing import Any
 from localmr.columns.base import Column
 from localmr.columns.column import Records, tuples
 from localmr.columns.pickling import freeze
-from localmr.columns.scalars import PICKLE
 from localmr.errors import RecordError, blaming, brief
 from localmr.formats.splits import Batch, Piece, Split, read_pieces
 from localmr.functions.batches import BatchMapper
@@ -27,12 +26,10 @@ from localmr.keys.natural import natural_key
 from localmr.plan import context
 from localmr.plan.memory import Limits
 from localmr.plan.meter import Meter
-from localmr.shuffle.block import KEY
 from localmr.shuffle.buffer import Combine
 from localmr.shuffle.groups import GroupedBlock, rejoined
 
 _PAIRS = (tuple, list)
-_RECORDS_WORTH_A_PROOF = 1000
 _SMALL_INPUT = 64 << 10
 _IMMUTABLE = (str, int, tuple, bytes, float)
 
@@ -98,12 +95,8 @@ class PythonProgram:
                 context.note_fast_path("sums in bulk")
                 yield sums(rejoined(chain([first], chunks)))
                 return
-            # Each yielded key is compared with the group's, unless the source shows that the
-            # combiner yields the very object it was given. Reading the source pays only for many.
-            safe = first.size > _RECORDS_WORTH_A_PROOF and _is_immutable(first.block.fields[KEY])
-            function = combiner if safe and combiner.yields_first_input else checked
             every = trial.tried_on(chain([first], chunks))
-            yield from _reduce_groups(combiner, function, every, collector, meter)
+            yield from _reduce_groups(combiner, checked, every, collector, meter)
 
         list(combiner.hook("setup", _refuse_output))
         yield combine
@@ -171,12 +164,6 @@ def _keeping_keys(combiner: Producer) -> Producer:
             yield pair
 
     return combine
-
-
-def _is_immutable(column: Column) -> bool:
-    if isinstance(column, Records):
-        return column.shape.cls is tuple and all(map(_is_immutable, column.fields))
-    return column.shape not in (None, PICKLE)
 
 
 def _same_key(a: Any, b: Any) -> bool:

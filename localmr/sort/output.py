@@ -30,14 +30,10 @@ class SortedOutput(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _LineParts:
+class _LineParts(OutputFormat):
     """The output format for rows that carry their own line ends."""
 
     header: bytes
-    concatenates = True
-
-    def part_name(self, kind: str, number: int) -> str:
-        return f"part-{number:05d}"
 
     def write(self, path: Path, rows: Iterator[Column]) -> None:
         with open(path, "wb") as file:
@@ -45,9 +41,6 @@ class _LineParts:
             for column in rows:
                 assert isinstance(column, Strings)
                 file.write(arrow.data_of(column.array).data)
-
-    def reconcile(self, parts: Sequence[Path]) -> None:
-        pass
 
 
 def _contents(parts: Sequence[Path]) -> Iterator[bytes]:

@@ -5,16 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-import shutil
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from localmr.errors import UsageError
 from localmr.storage.disk import local_path, remove_tree
 from localmr.storage.locks import OWNER, OwnedFolder, is_abandoned, names_in
 from localmr.storage.staging import recover
-from localmr.system.background import BackgroundCall
 
 _PREFIX = "localmr-run-"
 _NAME = re.compile(_PREFIX + OWNER)
@@ -39,7 +36,6 @@ class Workspace:
             raise UsageError(f"cannot use {parent} for --tmp-dir: {error.strerror}") from None
         self.path = self._folder.path
         self._names = 0
-        self._removals: list[BackgroundCall] = []
 
     def new_path(self, stem: str) -> Path:
         self._names += 1
@@ -49,11 +45,5 @@ class Workspace:
         """So that whoever sweeps this folder finds the staged output too."""
         (self.path / _STAGING_NOTE).write_bytes(os.fsencode(staging))
 
-    def discard(self, path: Path) -> None:
-        """Delete a folder while the run goes on. It takes a thread, so no fork may follow."""
-        self._removals.append(BackgroundCall(partial(shutil.rmtree, path, ignore_errors=True)))
-
     def close(self) -> None:
-        for removal in self._removals:
-            removal.finish()
         self._folder.remove()

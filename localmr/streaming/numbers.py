@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from localmr.columns import arrow
 from localmr.columns.arrow import Vector
 from localmr.columns.base import Column
-from localmr.columns.column import Constant, Numbers, Records, nones, tuples
+from localmr.columns.column import Numbers, Records, integers, tuples
 from localmr.columns.scalars import BYTES, INT
 from localmr.columns.strings import Strings
 from localmr.plan.ordering import ColumnComparator
@@ -20,7 +20,6 @@ from localmr.streaming.key_fields import Slices
 
 _MINUS, _POINT, _ZERO = b"-.0"
 _MAX_DIGITS = 18
-_POWERS_OF_TEN = 10 ** np.arange(1, _MAX_DIGITS + 1)
 _MISSING, _PADDED, _PLAIN, _DECIMAL, _ODD = range(5)
 _NOT_ZERO = re.compile(rb"0*\.?0*[1-9]")
 _DIGITS = re.compile(rb"\d*")
@@ -81,31 +80,10 @@ def _integers(data: Vector, starts: Vector, ends: Vector) -> Vector:
     return values
 
 
-def _canonical_integers(slices: Slices) -> Vector | None:
-    """Their values, if every slice is an int as `%d` spells it, so its bytes need not travel."""
-    if not 0 < slices.lengths.min() <= slices.lengths.max() <= _MAX_DIGITS:
-        return None
-    try:
-        whole = arrow.to_numpy(pc.cast(slices.array.view(pa.large_string()), pa.int64()), np.int64)
-    except pa.ArrowInvalid:
-        return None
-    data = arrow.data_of(slices.array)
-    spelled = np.searchsorted(_POWERS_OF_TEN, np.abs(whole), side="right") + 1 + (whole < 0)
-    return whole if data.max() <= ord("9") and (spelled == slices.lengths).all() else None
-
-
-def _spelling(row: Any) -> tuple[bytes, int]:
-    text = b"%d" % row[1] if row[4] is None else row[4]
-    return text, text[0] if row[4] is None else row[3]
-
-
 def number_column(slices: Slices) -> Column:
-    """Each slice as (form, whole part, fraction, first byte, its bytes or None)."""
+    """Each slice as (form, whole part, fraction, first byte, its bytes)."""
     data, offsets = arrow.data_of(slices.array), arrow.offsets_of(slices.array)
     starts, ends = offsets[:-1], offsets[1:]
-    if (whole := _canonical_integers(slices)) is not None:
-        plain, zero = (Constant(INT, value, len(whole)) for value in (_PLAIN, 0))
-        return tuples(plain, Numbers(INT, whole), zero, zero, nones(len(whole)))
     negative = (slices.first_bytes == _MINUS) & (ends > starts)
     others = np.flatnonzero((data - np.uint8(_ZERO)) > 9)
     last_other = np.searchsorted(others, ends)
@@ -126,7 +104,7 @@ def number_column(slices: Slices) -> Column:
         [slices.missing, ~good, decimal, padded], [_MISSING, _ODD, _DECIMAL, _PADDED], _PLAIN
     )
     numbers = (forms, whole, fraction, slices.first_bytes.astype(np.int64))
-    return tuples(*(Numbers(INT, values) for values in numbers), Strings(BYTES, slices.array))
+    return tuples(*map(integers, numbers), Strings(BYTES, slices.array))
 
 
 class NumberOrder(ColumnComparator):
@@ -135,16 +113,13 @@ class NumberOrder(ColumnComparator):
     def __call__(self, a: Any, b: Any) -> int:
         if _MISSING in (a[0], b[0]):
             return int(a[0] != _MISSING) - int(b[0] != _MISSING)
-        (text_a, first_a), (text_b, first_b) = _spelling(a), _spelling(b)
-        return compare_numbers(text_a, text_b, first_a, first_b)
+        return compare_numbers(a[4], b[4], a[3], b[3])
 
     def as_columns(self, column: Column) -> list[Column] | None:
         assert isinstance(column, Records)
         forms, whole, fraction = column.fields[:3]
         assert isinstance(forms, Numbers)
-        seen = np.bincount(
-            forms.values[:1] if isinstance(forms, Constant) else forms.values, minlength=_ODD + 1
-        )
+        seen = np.bincount(forms.values, minlength=_ODD + 1)
         # 007 is below 7, yet both equal 7.0, which no order of columns can express.
         if seen[_ODD] or (seen[_PADDED] and seen[_DECIMAL]):
             return None

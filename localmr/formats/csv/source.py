@@ -25,23 +25,13 @@ from localmr.formats.csv.quoting import (
     row_ends,
     whole_rows_end,
 )
-from localmr.formats.lines import CHUNK_BYTES, LINE_END, Chunk, TextSource, count_lines
+from localmr.formats.lines import CHUNK_BYTES, LINE_END, Chunk, TextSource, after_lines, count_lines
 from localmr.formats.options import Reading
 from localmr.formats.splits import TABLE_BYTES, Batch
 
 _SAMPLE_BYTES = 64 << 10
 _CELLS_AT_ONCE = 1 << 17
 """Filling short rows can make a chunk many times larger."""
-
-
-def _after_lines(chunks: Iterator[Chunk], count: int, skipped: list[bytes]) -> Iterator[Chunk]:
-    for chunk in chunks:
-        if count:
-            lines = chunk.data.splitlines(keepends=True)[:count]
-            skipped += lines
-            chunk, count = chunk.after(sum(map(len, lines))), count - len(lines)
-        if chunk.data:
-            yield chunk
 
 
 class CsvSource(TextSource):
@@ -85,7 +75,7 @@ class CsvSource(TextSource):
 
     def _sample(self, skipped: list[bytes]) -> bytes:
         chunks, parts = self.chunks(0, self.size, _SAMPLE_BYTES), []
-        for chunk in _after_lines(chunks, self.reading.skip_lines or 0, skipped):
+        for chunk in after_lines(chunks, self.reading.skip_lines or 0, skipped):
             parts.append(chunk.utf8())
             comment = (self.reading.comment or "").encode()
             goes_on = comment and parts[-1].splitlines()[-1].startswith(comment)
@@ -131,7 +121,7 @@ class CsvSource(TextSource):
         held: list[Chunk] = []
         held_bytes, unclosed = 0, None
         above = 0 if start else self._lines_above_rows
-        for chunk in _after_lines(self.chunks(start, end, step), above, []):
+        for chunk in after_lines(self.chunks(start, end, step), above, []):
             chunk = replace(chunk, data=self._ended(chunk.data))
             if unclosed:
                 held.append(chunk)

@@ -20,12 +20,12 @@ from localmr.columns.scalars import PICKLE
 from localmr.errors import JobError, brief
 from localmr.formats.arrays import Conflict, array_of, column_array, example
 from localmr.formats.options import Reading
+from localmr.formats.output import OutputFormat
 from localmr.formats.parquet.column_types import ColumnType
 from localmr.formats.parquet.origin import Origin, Write
 from localmr.formats.parquet.source import ParquetSource
 from localmr.formats.schemas import require_columns
 from localmr.formats.tabular import Tabulator
-from localmr.formats.writers import hadoop_part_name
 from localmr.storage.disk import sync
 
 _ROW_GROUP_BYTES = 8 << 20
@@ -125,17 +125,16 @@ def _row_groups(path: Path, names: list[str] | None = None) -> Iterator[Arrays]:
 
 
 @dataclass(frozen=True)
-class ParquetOutput:
+class ParquetOutput(OutputFormat):
     """A later row may widen a column (None, then int, then float); earlier rows are rewritten."""
 
     columns: Sequence[str] | None
     compression: str | None
     declared: pa.Schema | None = None
     origin: Origin = field(default_factory=Origin)
-    concatenates = False
 
     def part_name(self, kind: str, number: int) -> str:
-        return hadoop_part_name(kind, number) + ".parquet"
+        return super().part_name(kind, number) + ".parquet"
 
     def _blocks(self, rows: Iterator[Column]) -> Iterator[dict[str, Cells]]:
         """One for each block; but a block holds so few wide rows that those are gathered."""

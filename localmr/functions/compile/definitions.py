@@ -61,7 +61,7 @@ def _stored(nodes: Sequence[ast.AST]) -> set[str]:
     }
 
 
-def assigned_names(definition: ast.FunctionDef) -> set[str]:
+def _assigned_names(definition: ast.FunctionDef) -> set[str]:
     handlers = (node for node in ast.walk(definition) if isinstance(node, ast.ExceptHandler))
     return _stored(definition.body) | {node.name for node in handlers if node.name}
 
@@ -192,7 +192,7 @@ def loop_safe_definition(
         parameters = [node.arg for node in ast.walk(definition.args) if isinstance(node, ast.arg)]
         if (
             not len(parameters) == code.co_argcount == bound + inputs
-            or assigned_names(definition).intersection(code.co_varnames[:bound])
+            or _assigned_names(definition).intersection(code.co_varnames[:bound])
             or any(map(_is_mangled, ast.walk(definition)))
             or _has_two_meanings(definition, code)
         ):

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from localmr.columns.layouts import Layout, tuple_layout
 from localmr.functions.compile.appending import Expression, StoreWriter, indented
 from localmr.functions.compile.collector import InlinedLoop
-from localmr.functions.compile.definitions import assigned_names, nested_code
+from localmr.functions.compile.definitions import nested_code
 
 _PAUSE = ("room -= 1", "if not room: room = yield")
 
@@ -131,16 +131,6 @@ class Inliner:
             finder.visit(statement)
         self._sites = finder.sites
         self._compiled = functools.lru_cache(maxsize=64)(self._compile)
-
-    @property
-    def yields_first_input(self) -> bool:
-        """Is every item a pair that begins with the first input, just as it was given?"""
-        name = self._function.__code__.co_varnames[len(self._bound)]
-        return name not in assigned_names(self._definition) and all(
-            site.item.shape == tuple_layout(2)
-            and site.given.get(site.item.fields[0].source) == name
-            for site in self._sites
-        )
 
     def loop(self, writer: StoreWriter) -> InlinedLoop:
         stores = tuple(tuple(writer.store(site.item)) for site in self._sites)

@@ -61,24 +61,11 @@ def float_digits(values: Vector) -> Vector:
     return digits
 
 
-def _ranks(distinct: Strings, by_words: bool) -> Vector:
-    if not by_words or len(distinct) < _SMALL or distinct.nbytes > 8 * _MAX_WORDS * len(distinct):
-        order = arrow.to_numpy(pc.sort_indices(distinct.array), np.int64)
-    else:
-        sorter = WordSorter(len(distinct))
-        _push_words(sorter, distinct, descending=False)
-        sorter.finish()
-        order = sorter.order
-    ranks = np.empty(len(order), np.int64)
-    ranks[order] = np.arange(len(order))
-    return ranks
-
-
-def _push_dictionary(
-    sorter: WordSorter, tied: Strings, descending: bool, *, by_words: bool
-) -> None:
-    distinct, codes = tied.dictionary
-    sorter.push(_ranks(distinct, by_words).take(codes), descending)
+def _push_dictionary(sorter: WordSorter, column: Strings, descending: bool) -> None:
+    distinct, codes = (column if sorter.tied is None else column.take(sorter.tied)).dictionary
+    ranks = np.empty(len(distinct), np.int64)
+    ranks[arrow.to_numpy(pc.sort_indices(distinct.array), np.int64)] = np.arange(len(distinct))
+    sorter.push(ranks.take(codes), descending)
 
 
 def _shared_prefix(column: Strings) -> int:
@@ -112,8 +99,7 @@ def _push_words(sorter: WordSorter, column: Strings, descending: bool) -> None:
     # One long key must not cost a pass for every eight of its bytes.
     sorter.flush()
     if not sorter.done:
-        tied = column if sorter.tied is None else column.take(sorter.tied)
-        _push_dictionary(sorter, tied, descending, by_words=False)
+        _push_dictionary(sorter, column, descending)
 
 
 def push_column(sorter: WordSorter, column: Column, descending: bool = False) -> None:
@@ -130,7 +116,6 @@ def push_column(sorter: WordSorter, column: Column, descending: bool = False) ->
         return
     assert isinstance(column, Strings)
     if len(column) < _SMALL or is_repetitive(column):
-        tied = column if sorter.tied is None else column.take(sorter.tied)
-        _push_dictionary(sorter, tied, descending, by_words=True)
+        _push_dictionary(sorter, column, descending)
     else:
         _push_words(sorter, column, descending)

@@ -7,16 +7,9 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
-from localmr.errors import JobError, blaming, brief, is_engine_frame, user_code_error
+from localmr.errors import JobError, blaming, brief, user_code_error, user_frames
 from localmr.keys.natural import Comparator, has_plain_order, is_number, natural_key, sortable
 from localmr.shuffle.sorting.flattening import SortColumn
-
-
-def _raised_in_user_code(error: BaseException) -> bool:
-    frames = error.__traceback__
-    while frames is not None and is_engine_frame(frames.tb_frame):
-        frames = frames.tb_next
-    return frames is not None
 
 
 def compare(a: Any, b: Any, comparator: Comparator | None = None) -> Any:
@@ -35,7 +28,7 @@ def compare(a: Any, b: Any, comparator: Comparator | None = None) -> Any:
         raise JobError(f"the key {brief(a)} is nested too deeply to compare") from None
     except Exception as error:
         both = f"{brief(a)} and {brief(b)}"
-        if comparator is not None or _raised_in_user_code(error):
+        if comparator is not None or user_frames(error):
             raise user_code_error("comparator", f"on the keys {both}", error) from error
         raise JobError(
             f"the keys {both} cannot be compared: {error}\n"
