@@ -49,7 +49,15 @@ class Registered:
 
 
 registered_order = then(by(field(1)), by(field(0), descending=True))
-register_comparator(Registered, registered_order)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def registration():
+    """Left in place, it would send this module along with the jobs of other tests."""
+    register_comparator(Registered, registered_order)
+    yield
+    register_comparator(Registered, None)
+
 
 plain_numbers = st.one_of(
     st.integers(-3, 3),
