@@ -10,6 +10,8 @@ from support import error_of, write
 
 from localmr import BatchMapper, Job, JobError, sort_table
 from localmr.formats.csv import source
+from localmr.formats.csv.source import CsvSource
+from localmr.formats.options import Reading
 
 records = Job(lambda record: [record], reduces=0)
 
@@ -227,3 +229,11 @@ def test_a_name_that_two_columns_have_picks_neither():
 def test_a_space_after_each_separator_is_not_part_of_the_cell():
     assert read('city, aqi\nXian, 7\n"Jinan", "12"\n') == CLEAN
     assert sort('k, v\nb, "y, z"\na, x\n', order_by="v") == 'k, v\na, x\nb, "y, z"\n'
+
+
+def test_every_split_names_the_first_doubtful_row_of_the_file():
+    text = "id,city\n3,Oslo\n1,Rome\n5,Lima,x\n2,Kyiv,y\n4,Bern,z\n"
+    table = CsvSource(write("in.csv", text), "in.csv", Reading())
+    for start in (0, text.index("2,Kyiv"), text.index("4,Bern")):
+        with pytest.raises(JobError, match="line 4: '5,Lima,x'"):
+            list(table.records(start, len(text)))

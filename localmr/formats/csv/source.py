@@ -183,6 +183,9 @@ class CsvSource(TextSource):
                 quotes = self._quotes(chunk)
             grid = Grid(data, quotes, self.dialect.syntax)
             if len(grid) and (doubt := first_doubt(grid, self.dialect, self.reading)):
+                # Whichever map fails first, the error is about the file's first such row.
+                for _ in self.grids(0, start, step) if start else ():
+                    pass
                 place = self.describe_row(chunk, grid, doubt[0]).removeprefix("on ")
                 raise JobError(f"{place}: {doubt[1]}")
             yield chunk, grid
