@@ -8,6 +8,7 @@ from support import as_pair, error_of, keys_only, localmr, write, write_script
 from localmr import BatchMapper, CheckFailed, Job, check
 from localmr.cli.main import main
 from localmr.examples import example_names, wordcount
+from localmr.formats.json_columns import Shape
 
 PAIRS = [((n % 3, n * 7 % 11), n) for n in range(30)]
 
@@ -189,3 +190,13 @@ def test_only_some_of_many_whole_files_are_read(monkeypatch):
     job = Job(lambda file: [len(file[1])], reduces=0, input_format="files")
     result = check(job, "in", engine="inline")
     assert (result.records, result.sampled, result.varied) == (5, True, ("splits",))
+
+
+def test_json_columns_are_settled_once_for_all_runs(monkeypatch):
+    settled, types = [], Shape.types
+    monkeypatch.setattr(Shape, "types", lambda shape: settled.append(shape) or types(shape))
+    source = write("in.jsonl", "".join(f'{{"k": {n % 3}, "v": {n}}}\n' for n in range(30)))
+    mapper = BatchMapper(lambda batch: batch, key="k")
+    job = Job(mapper, lambda key, values: [(key, sum(values))], input_format="jsonl")
+    assert check(job, source).runs > 1
+    assert len(settled) == 1

@@ -76,8 +76,7 @@ class JsonLinesSource(TextSource):
                 yield chunk, objects, rows
 
     def tables(self, start: int, end: int) -> Iterator[Batch[pa.RecordBatch]]:
-        if self._types is None:
-            settle_json_columns([self])
+        settle_json_columns([self])
         types = self._types or {}
         for chunk, objects, rows in self._objects(start, end, TABLE_BYTES):
             where = partial(place_of, chunk, rows)
@@ -91,6 +90,8 @@ def settle_json_columns(sources: Iterable[Source]) -> None:
     That takes a pass over every line, so it is best done once, before the sources go to tasks.
     """
     files = [file for source in sources if isinstance(file := source.innermost, JsonLinesSource)]
+    if all(source._types is not None for source in files):
+        return
     shape = json_columns.Shape()
     for source in files:
         for chunk, objects, rows in source._objects(0, source.size, CHUNK_BYTES):
