@@ -16,7 +16,7 @@ from localmr.formats.objects import RowFiles, RowFileSource, SequenceSource, Tab
 from localmr.formats.options import Formats, Reading
 from localmr.formats.splits import Source
 from localmr.functions.compile.collector import Collector
-from localmr.storage.paths import list_inputs, rereadable, shown_name
+from localmr.storage.paths import list_inputs
 from localmr.storage.workspace import Workspace
 
 
@@ -62,11 +62,7 @@ class Inputs:
         if label not in self._files:
             spool = workspace.new_path("items")
             return [item_source(self._given[label], label or "the input", spool, formats)]
-        files = [
-            (rereadable(file, workspace.new_path("input")), shown_name(file))
-            for file in self._files[label]
-        ]
-        return file_sources(files, kind, formats)
+        return file_sources(workspace.spooled(self._files[label]), kind, formats)
 
     def sources(self, formats: Formats, workspace: Workspace) -> list[Source]:
         if unknown := set(formats.input_format) - {None, *self._given}:

@@ -43,7 +43,7 @@ _OF_EACH_PROCESS = [
 
 class JobUnpickler(pickle.Unpickler):
     def persistent_load(self, home: tuple[str, str]) -> Any:
-        return _globals_of(home[0])[home[1]]
+        return _global(*home)
 
 
 class _Globals:

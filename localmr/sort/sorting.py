@@ -22,14 +22,7 @@ from localmr.sort.opening import format_named, open_table
 from localmr.sort.options import TableOptions
 from localmr.sort.program import SortProgram
 from localmr.storage.commit import StagedFile
-from localmr.storage.paths import (
-    PathLike,
-    as_patterns,
-    list_inputs,
-    output_path,
-    rereadable,
-    shown_name,
-)
+from localmr.storage.paths import PathLike, as_patterns, list_inputs, output_path
 
 Columns = str | int | Sequence[str | int]
 _BYTES_WORTH_SHARING = 1 << 20
@@ -105,11 +98,7 @@ def sort_table(
     if target is not None and settings.overwrite:
         _refuse_own_output(target, files, patterns)
     with start_run("sort", settings, target, files, observer, stage_output=StagedFile) as runner:
-        spooled = [
-            (rereadable(file, runner.workspace.new_path("input")), shown_name(file))
-            for file in files
-        ]
-        kind, table = open_table(spooled, requests, table_options)
+        kind, table = open_table(runner.workspace.spooled(files), requests, table_options)
         if target is not None and format_named(target) not in (None, kind):
             raise UsageError(f"rows are written as they were read, so {target} would hold {kind}")
         if target is None and kind == "parquet" and sys.stdout.isatty():

@@ -11,6 +11,7 @@ from pathlib import Path
 from localmr.errors import UsageError
 from localmr.storage.disk import local_path, remove_tree
 from localmr.storage.locks import OWNER, OwnedFolder, is_abandoned, names_in
+from localmr.storage.paths import rereadable, shown_name
 from localmr.storage.staging import recover
 
 _PREFIX = "localmr-run-"
@@ -40,6 +41,10 @@ class Workspace:
     def new_path(self, stem: str) -> Path:
         self._names += 1
         return self.path / f"{self._names}-{stem}"
+
+    def spooled(self, files: list[Path]) -> list[tuple[Path, str]]:
+        """For each input, a path that can be read again and again, and its name in messages."""
+        return [(rereadable(file, self.new_path("input")), shown_name(file)) for file in files]
 
     def remember_staging(self, staging: Path) -> None:
         """So that whoever sweeps this folder finds the staged output too."""
