@@ -10,20 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from support import error_of, parts, write
+from table_jobs import read, records, write_rows
 
 from localmr import BatchMapper, Job, sort_table
-
-records = Job(lambda record: [record], reduces=0)
-
-
-def read(content, input_format, **options):
-    return records.collect(write("in", content), input_format=input_format, **options)
-
-
-def write_rows(rows, output_format, **options):
-    job = Job(lambda line: [rows[int(line)]], reduces=0, output_format=output_format)
-    lines = "".join(f"{number}\n" for number in range(len(rows)))
-    return job.run(write("in", lines), "out", overwrite=True, **{"maps": 1, **options})
 
 
 class Reading(NamedTuple):
